@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks import analyses, interfaces, raw_tables, stage, timing
-from tests.postgres import PostgresServer
+from tests.support.postgres import PostgresServer
 
 SUITES = [analyses.main_job, analyses.shapes, analyses.features, raw_tables.jobs]
 SUITES += [interfaces.command_line, interfaces.dbt, interfaces.outputs]

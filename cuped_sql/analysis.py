@@ -9,19 +9,19 @@ import numpy as np
 
 from cuped_sql import limits
 from cuped_sql.errors import Problem, SpecError, counted
-from cuped_sql.opening import as_day, is_running, reading, resolve_as_of, unopened
-from cuped_sql.plan import make_plan
-from cuped_sql.reading import guards
-from cuped_sql.reading.batches import batches
-from cuped_sql.reading.measured import Measured, measure, recall
-from cuped_sql.relation import Relation
-from cuped_sql.render import Dialect
+from cuped_sql.moments import guards
+from cuped_sql.moments.batches import batches
+from cuped_sql.moments.measured import Measured, measure, recall
+from cuped_sql.moments.plan import make_plan
+from cuped_sql.readout.tabulate import tabulate
 from cuped_sql.results import Results
+from cuped_sql.sources.opening import as_day, is_running, reading, resolve_as_of, unopened
+from cuped_sql.sources.relation import Relation
 from cuped_sql.spec.experiment import Experiment, checked
 from cuped_sql.stats.checks import sample_ratio
 from cuped_sql.stats.effects import compare
-from cuped_sql.tabulate import tabulate
 from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse.render import Dialect
 
 
 def analyze(experiment: Experiment, connection: Any = None, as_of: date | str | None = None) -> Results:

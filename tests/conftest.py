@@ -1,22 +1,24 @@
 """Fixtures for every test.
 
 `engine` runs a test once on each engine named by --engines. `duck` and `postgres` give that engine alone.
+So do `snowflake` and `spark`; `emulator` and `local_spark` never go to a real one.
 They last the whole run, so a test makes its own tables (`load`, `new_name`) and leaves settings as they were.
 """
 
 from contextlib import ExitStack
 from functools import cache
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.engines import DuckDB, Postgres
-from tests.warehouses import subset
-from tests.warehouses.engines import Snowflake, Spark
+from cuped_sql.jobs import retries
+from tests.support import subset
+from tests.support.checks import T
+from tests.support.engines import DuckDB, Postgres
+from tests.support.remote_engines import Snowflake, Spark
 
 ENGINES = {engine.name: engine for engine in (DuckDB, Postgres, Snowflake, Spark)}
-
-pytest.register_assert_rewrite("tests.checks")
 
 settings.register_profile(
     "seeded",
@@ -48,7 +50,7 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if config.args_source is config.ArgsSource.TESTPATHS and (stale := subset.unmatched(items)):
-        raise pytest.UsageError(f"tests/warehouses/subset.py names tests that do not exist: {stale}")
+        raise pytest.UsageError(f"tests/support/subset.py names tests that do not exist: {stale}")
     wanted = {item: subset.is_wanted(item, config) for item in items}
     config.hook.pytest_deselected(items=[item for item in items if not wanted[item]])
     items[:] = [item for item in items if wanted[item]]
@@ -94,3 +96,39 @@ def postgres(open_engine):
 def no_ambient_warehouse(monkeypatch):
     """A developer's own CUPED_SQL_URL must never send a test to their warehouse."""
     monkeypatch.delenv("CUPED_SQL_URL", raising=False)
+
+
+@pytest.fixture
+def snowflake(open_engine):
+    engine = open_engine("snowflake")
+    with engine.watched():
+        yield engine
+
+
+@pytest.fixture
+def emulator(snowflake):
+    yield snowflake.emulator
+    snowflake.emulator.answer = None
+
+
+@pytest.fixture
+def spark(open_engine):
+    return open_engine("spark")
+
+
+@pytest.fixture
+def local_spark(spark):
+    return spark
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A working directory that holds t.csv."""
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(T).to_csv("t.csv", index=False)
+    return tmp_path
+
+
+@pytest.fixture
+def short_waits(monkeypatch):
+    monkeypatch.setattr(retries, "FIRST_WAIT", 0.02)

@@ -9,10 +9,10 @@ import pytest
 PACKAGE = Path(__file__).parent.parent / "cuped_sql"
 MODULES = sorted(PACKAGE.rglob("*.py"))
 LAYERS = """
-    __main__ __init__ cli jobs report planning analysis tabulate notes reading results
-    opening frames files raw uses plan relation warehouse render spec stats limits errors version
+    __main__ __init__ cli jobs report planning analysis readout moments results
+    sources warehouse spec stats limits errors version
 """.split()  # noqa: SIM905
-UPWARD = {("results", "report")}  # results print themselves, through an import that waits until they do
+UPWARD = {("results", "report"), ("sources", "moments"), ("warehouse", "sources")}
 DRIVERS = {"duckdb", "sqlalchemy", "psycopg", "pyspark", "snowflake"}
 each_module = pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(PACKAGE)))
 

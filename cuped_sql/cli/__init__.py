@@ -13,8 +13,8 @@ from cuped_sql.cli.planning import aa, power
 from cuped_sql.cli.run import run
 from cuped_sql.cli.specs import compile_, init, schema, validate
 from cuped_sql.errors import CupedError, without_passwords
-from cuped_sql.render import keep_compiled
 from cuped_sql.version import __version__
+from cuped_sql.warehouse.render import keep_compiled
 from cuped_sql.warehouse.signals import terminable
 
 EPILOG = """\b

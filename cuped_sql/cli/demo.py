@@ -6,8 +6,8 @@ import click
 
 from cuped_sql.analysis import analyze
 from cuped_sql.cli import console
-from cuped_sql.render import ROOT, macros
 from cuped_sql.spec import Experiment, Metric
+from cuped_sql.warehouse.render import ROOT, macros
 
 REAL = """\
 Real data: the National Supported Work job-training experiment (LaLonde 1986;

@@ -8,10 +8,10 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import PurePath
 
 from cuped_sql.errors import Problem, SpecError
-from cuped_sql.jobs.tables import ensure_table, lock_name, our_table
 from cuped_sql.results import OVERALL, Results, Row
 from cuped_sql.spec import Experiment
 from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse.tables import ensure_table, lock_name, our_table
 
 FORMAT_VERSION = 1
 PLACE = ("output", "table")

@@ -3,15 +3,14 @@
 from datetime import date
 
 from cuped_sql.analysis import analyze_relation, comparing
-from cuped_sql.jobs import state
-from cuped_sql.jobs.tables import ensure_table, lock_name
-from cuped_sql.opening import resolve_as_of
-from cuped_sql.raw import expect_large_joins, open_units
-from cuped_sql.raw.binding import bind
-from cuped_sql.raw.survey import assigned_days, last_day, survey
 from cuped_sql.results import Results
+from cuped_sql.sources.events import expect_large_joins, open_units, state
+from cuped_sql.sources.events.binding import bind
+from cuped_sql.sources.events.survey import assigned_days, last_day, survey
+from cuped_sql.sources.opening import resolve_as_of
 from cuped_sql.spec import Experiment
 from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse.tables import ensure_table, lock_name
 
 RECENT_DAYS = 5
 """The most days that are joined afresh. Writing every unit's totals costs more than joining a few."""

@@ -15,8 +15,8 @@ from cuped_sql.jobs.outcomes import Outcome, Run, RunError
 from cuped_sql.jobs.refresh import analyze_refreshed
 from cuped_sql.jobs.retries import Link
 from cuped_sql.jobs.specs import Given, Spec, load, refuse_rivals
-from cuped_sql.opening import as_day, resolve_as_of
 from cuped_sql.results import Results
+from cuped_sql.sources.opening import as_day, resolve_as_of
 from cuped_sql.spec import Experiment, rules
 from cuped_sql.spec.raw import is_raw
 from cuped_sql.warehouse import Warehouse, connect, in_memory

@@ -4,15 +4,15 @@ import glob
 from collections.abc import Callable
 
 from cuped_sql.errors import Problem, SpecError
-from cuped_sql.jobs import state
 from cuped_sql.jobs.output import find_output
 from cuped_sql.jobs.retries import Link
 from cuped_sql.jobs.specs import Spec
-from cuped_sql.jobs.tables import our_table
-from cuped_sql.opening import reading
-from cuped_sql.plan import make_plan
+from cuped_sql.moments.plan import make_plan
+from cuped_sql.sources.events import state
+from cuped_sql.sources.opening import reading
 from cuped_sql.spec import Experiment
 from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse.tables import our_table
 
 
 def validate(spec: Spec, link: Link, connected: bool) -> str:

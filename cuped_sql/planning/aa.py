@@ -8,13 +8,13 @@ import numpy as np
 
 from cuped_sql import limits
 from cuped_sql.errors import DataError
-from cuped_sql.notes import metric_notes
-from cuped_sql.opening import as_day, reading
-from cuped_sql.plan import Column
+from cuped_sql.moments import scan
+from cuped_sql.moments.batches import BUDGET, Batch, batches
+from cuped_sql.moments.plan import Column
 from cuped_sql.planning.past import past_plan, planned_shares, untreated
-from cuped_sql.reading import scan
-from cuped_sql.reading.batches import BUDGET, Batch, batches
+from cuped_sql.readout.notes import metric_notes
 from cuped_sql.results import Row, Table, typed
+from cuped_sql.sources.opening import as_day, reading
 from cuped_sql.spec import Experiment, rules
 from cuped_sql.spec.experiment import checked
 from cuped_sql.stats.clusters import Clusters

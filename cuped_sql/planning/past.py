@@ -4,10 +4,10 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from cuped_sql.errors import Problem, SpecError, listing
-from cuped_sql.plan import ONE_GROUP, Plan, make_plan
-from cuped_sql.reading import guards
-from cuped_sql.reading.cells import Keys
-from cuped_sql.relation import Relation
+from cuped_sql.moments import guards
+from cuped_sql.moments.cells import Keys
+from cuped_sql.moments.plan import ONE_GROUP, Plan, make_plan
+from cuped_sql.sources.relation import Relation
 from cuped_sql.spec import Experiment
 from cuped_sql.warehouse import Warehouse
 

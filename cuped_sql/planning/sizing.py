@@ -6,12 +6,12 @@ from datetime import date
 from typing import Any
 
 from cuped_sql.errors import SpecError
-from cuped_sql.notes import metric_notes
-from cuped_sql.opening import as_day, reading
+from cuped_sql.moments.batches import batches
+from cuped_sql.moments.measured import measure
 from cuped_sql.planning.past import past_plan, planned_shares, untreated
-from cuped_sql.reading.batches import batches
-from cuped_sql.reading.measured import measure
+from cuped_sql.readout.notes import metric_notes
 from cuped_sql.results import Row, Table, typed
+from cuped_sql.sources.opening import as_day, reading
 from cuped_sql.spec import Experiment, rules
 from cuped_sql.spec.experiment import checked
 from cuped_sql.stats.effects import baseline

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cuped_sql.errors import counted
-from cuped_sql.reading.guards import match_allocation
+from cuped_sql.moments.guards import match_allocation
 from cuped_sql.report.rounding import p_is, percent
 from cuped_sql.report.text import listed
 from cuped_sql.results import OVERALL, SRM_THRESHOLD, Results, Row

@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from cuped_sql.errors import RejectedError, SpecError, TransientError, WarehouseError
-from cuped_sql.render import Dialect
 from cuped_sql.warehouse.base import OPEN_TRANSACTION, Kind, Warehouse
+from cuped_sql.warehouse.render import Dialect
 
 EXTRAS = {"postgresql": "postgres"}
 SECRET = re.compile(r"pass|pwd|token|secret|private_key$", re.I)

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Literal, TypeVar
 
 from cuped_sql.errors import SpecError, WarehouseError
-from cuped_sql.render import Dialect
+from cuped_sql.warehouse.render import Dialect
 
 log = logging.getLogger("cuped_sql")
 

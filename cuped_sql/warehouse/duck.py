@@ -12,8 +12,8 @@ from uuid import uuid4
 import duckdb
 
 from cuped_sql.errors import RejectedError, SpecError, TransientError, WarehouseError
-from cuped_sql.render import Dialect
 from cuped_sql.warehouse.base import OPEN_TRANSACTION, Kind, Warehouse
+from cuped_sql.warehouse.render import Dialect
 
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(["tinyint", "smallint", "integer", "bigint"], "integer"),

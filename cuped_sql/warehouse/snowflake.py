@@ -13,9 +13,9 @@ import sqlalchemy as sa
 from snowflake import connector
 
 from cuped_sql.errors import RejectedError, SpecError, TransientError, WarehouseError
-from cuped_sql.render import Dialect
 from cuped_sql.warehouse.alchemy import scrub
 from cuped_sql.warehouse.base import OPEN_TRANSACTION, Kind, Warehouse
+from cuped_sql.warehouse.render import Dialect
 
 TAG = "cuped-sql"
 PARAMETERS = "statement_parameters" if int(connector.__version__.split(".")[0]) >= 5 else "_statement_params"

@@ -8,8 +8,8 @@ from typing import Any
 from uuid import uuid4
 
 from cuped_sql.errors import RejectedError, SpecError, TransientError, WarehouseError
-from cuped_sql.render import Dialect
 from cuped_sql.warehouse.base import Kind, Warehouse
+from cuped_sql.warehouse.render import Dialect
 
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(["byte", "short", "integer", "long"], "integer"),

@@ -1,8 +1,8 @@
 """The dbt package's results query, rendered by plain Jinja so that it runs on every engine without dbt."""
 
 import cuped_sql as cs
-from cuped_sql.render import Dialect
-from tests.checks import SPEC, analyze, differences, keyed
+from cuped_sql.warehouse.render import Dialect
+from tests.support.checks import SPEC, analyze, differences, keyed
 
 # These go through a distribution function, which SQL integrates numerically.
 INTEGRATED = [name for name in cs.Results.columns if "p_value" in name or "conf_" in name]

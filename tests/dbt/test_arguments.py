@@ -5,9 +5,9 @@ import re
 import pytest
 
 import cuped_sql as cs
-from cuped_sql.render import Dialect, macros
-from tests.checks import T, assert_says, experiment
+from cuped_sql.warehouse.render import Dialect, macros
 from tests.dbt.solved import compiled
+from tests.support.checks import T, assert_says, experiment
 
 
 def metric(**keys):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cuped_sql.render import Dialect
+from cuped_sql.warehouse.render import Dialect
 
 UNUSED = "status n_t n_c level_t level_c unit_size theta fit_notes covariance control_variance plain_estimate"
 

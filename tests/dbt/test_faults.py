@@ -5,8 +5,8 @@ import math
 import pytest
 
 import cuped_sql as cs
-from tests.checks import AS_T, T, analyze, assert_no_result, assert_row, assert_says
 from tests.dbt.solved import in_sql
+from tests.support.checks import AS_T, T, analyze, assert_no_result, assert_row, assert_says
 
 FAULTS = {
     "no_rows": ({name: [] for name in T}, {}, "Check the filters"),

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import cuped_sql as cs
-from tests.checks import AS_T, T, analyze, assert_row, assert_same, experiment
+from tests.support.checks import AS_T, T, analyze, assert_row, assert_same, experiment
 
 SAMPLES = Path(__file__).parents[2] / "fixtures/formats"
 

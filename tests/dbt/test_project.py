@@ -15,9 +15,9 @@ import pytest
 import sqlalchemy
 
 import cuped_sql as cs
-from tests.checks import AS_T, assert_row, assert_same, assert_says
 from tests.dbt.solved import assert_equal_rows
-from tests.engines import DuckDB
+from tests.support.checks import AS_T, assert_row, assert_same, assert_says
+from tests.support.engines import DuckDB
 
 ROOT = Path(__file__).parents[2]
 DBT = os.environ.get("CUPED_SQL_DBT", ROOT / ".venv-warehouses/bin/dbt")

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.checks import AS_T, T, assert_no_result, assert_row, shop_table, through_sql
 from tests.dbt.solved import in_sql, same_as_python
-from tests.test_real_data import FIXTURES, OUTSIDE, ROOT, each_case, table_of
+from tests.stats.test_real_data import FIXTURES, OUTSIDE, ROOT, each_case, table_of
+from tests.support.checks import AS_T, T, assert_no_result, assert_row, shop_table, through_sql
 
 METRICS = {
     "y": {"covariates": ["x"]},

@@ -5,9 +5,10 @@ import os
 import signal
 from itertools import count
 
-from cuped_sql.jobs import output, runner, state
-from cuped_sql.render import _files, macros
+from cuped_sql.jobs import output, runner
+from cuped_sql.sources.events import state
 from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse.render import _files, macros
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload([__name__, "cuped_sql.warehouse.alchemy", "duckdb", "psycopg"])

@@ -9,8 +9,8 @@ import duckdb
 from click.testing import CliRunner
 
 from cuped_sql.cli import main
-from tests.checks import T
-from tests.engines import DuckDB
+from tests.support.checks import T
+from tests.support.engines import DuckDB
 
 ON_T = "variant: variant\ncontrol: control\nmetrics:\n  y: {covariates: [x]}\n"
 DAY = "2026-03-02"

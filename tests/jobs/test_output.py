@@ -13,9 +13,9 @@ import sqlalchemy
 import cuped_sql as cs
 from cuped_sql.jobs import output
 from cuped_sql.warehouse import connect
-from tests.checks import AS_T, T, assert_row, assert_says, experiment, shop_table
-from tests.engines import DuckDB
 from tests.jobs.made import DAY, raw_source, stored
+from tests.support.checks import AS_T, T, assert_row, assert_says, experiment, shop_table
+from tests.support.engines import DuckDB
 
 SAMPLES = Path(__file__).parents[2] / "fixtures" / "formats"
 

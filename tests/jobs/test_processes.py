@@ -13,10 +13,10 @@ import duckdb
 import pytest
 
 import cuped_sql as cs
-from tests.checks import AS_T, T, assert_row, assert_says, experiment
-from tests.engines import Postgres
 from tests.jobs import child
 from tests.jobs.made import DAY, ON_T, DuckFile, command, save, stored, wait_until
+from tests.support.checks import AS_T, T, assert_row, assert_says, experiment
+from tests.support.engines import Postgres
 
 pytestmark = pytest.mark.usefixtures("folder", "short_waits")
 SLEEPING = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'"

@@ -10,8 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 from cuped_sql.cli import main
-from tests.checks import AS_T, assert_row
-from tests.files.saved import CSV, arms, text
+from tests.sources.file.saved import CSV, arms, text
+from tests.support.checks import AS_T, assert_row
 
 FLAGS = ["--variant", "variant", "--control", "control", "--metric", "y:x"]
 

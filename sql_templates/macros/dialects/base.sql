@@ -9,7 +9,7 @@
     `once` ends a select whose columns must not be computed again wherever they are used.
     large_joins: Postgres takes an experiment newer than its statistics for one row, and would scan the events
     once per unit. It would also compile these long queries for longer than they run. -#}
-{% macro dialect(name) %}
+{% macro _dialect(name) %}
   {% set base = {
     'name': name,
 
@@ -82,10 +82,10 @@
   } %}
 
   {% set overrides = {
-    'duckdb': cuped_sql.duckdb_dialect(),
-    'postgres': cuped_sql.postgres_dialect(),
-    'snowflake': cuped_sql.snowflake_dialect(base),
-    'spark': cuped_sql.spark_dialect(base),
+    'duckdb': cuped_sql._duckdb_dialect(),
+    'postgres': cuped_sql._postgres_dialect(),
+    'snowflake': cuped_sql._snowflake_dialect(base),
+    'spark': cuped_sql._spark_dialect(base),
   } %}
   {% if name not in overrides %}
     {% do exceptions.raise_compiler_error(
@@ -97,7 +97,7 @@
 
 
 {#- An identifier, exactly as the engine stores it. -#}
-{% macro quote(d, name) %}
+{% macro _quote(d, name) %}
   {% if d.substitutes and d.substitutes in name %}
     {% do exceptions.raise_compiler_error(
       d.name ~ ' would take the ' ~ d.substitutes ~ ' in the name "' ~ name ~ '" for a variable. Rename it.') %}
@@ -107,13 +107,13 @@
 
 
 {#- An identifier as a user typed it, where the engine cannot be asked how it is stored. -#}
-{% macro quote_typed(d, name) %}
+{% macro _quote_typed(d, name) %}
   {% set folds = d.folds_to_upper and name.isascii() and name.replace('$', '_').isidentifier() %}
-  {% do return(cuped_sql.quote(d, name.upper() if folds else name)) %}
+  {% do return(cuped_sql._quote(d, name.upper() if folds else name)) %}
 {% endmacro %}
 
 
-{% macro literal(d, text) %}
+{% macro _literal(d, text) %}
   {% set escaped = namespace(text=text | string) %}
   {% for old, new in d.escapes %}{% set escaped.text = escaped.text.replace(old, new) %}{% endfor %}
   {% do return(d.literal.format(escaped.text)) %}
@@ -121,25 +121,25 @@
 
 
 {#- A user's own SQL as one operand. The line break ends a trailing comment. -#}
-{% macro enclose(sql) %}
+{% macro _enclose(sql) %}
   {% do return('(' ~ sql.strip().rstrip(';') ~ ('\n)' if '--' in sql or '//' in sql else ')')) %}
 {% endmacro %}
 
 
 {#- The exponent keeps an engine from reading the digits as a decimal and rounding twice. -#}
-{% macro float_literal(d, value) %}
+{% macro _float_literal(d, value) %}
   {% set digits = value | float | string %}
   {% do return(d.double.format(d.number.format(digits if 'e' in digits else digits ~ 'e0'))) %}
 {% endmacro %}
 
 
-{% macro to_double(d, column) %}
+{% macro _to_double(d, column) %}
   {% set cast = {'boolean': d.boolean_to_double, 'unknown': d.unknown_to_double, 'narrow': d.narrow}.get(column.kind, d.double) %}
   {% do return(cast.format(column.sql)) %}
 {% endmacro %}
 
 
 {#- The text of a segment value or category level, for which NULL is a value like any other. -#}
-{% macro level_text(d, sql) %}
+{% macro _level_text(d, sql) %}
   {% do return('coalesce(' ~ d.text.format(sql) ~ ", '(missing)')") %}
 {% endmacro %}

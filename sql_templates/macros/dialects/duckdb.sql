@@ -2,7 +2,7 @@
     https://duckdb.org/docs/stable/sql/samples
     A whole float prints as 1.0 here and as 1 elsewhere. Multiplying by a flag beats both CASE and FILTER.
     A partitioned window sets up each function for every hash bucket, which on few rows costs more than a sort. -#}
-{% macro duckdb_dialect() %}
+{% macro _duckdb_dialect() %}
   {% do return({
     'text': "case when typeof({0}) in ('DOUBLE', 'FLOAT') then regexp_replace(cast({0} as varchar), '[.]0$', '')"
             ~ ' else cast({0} as varchar) end',

@@ -7,7 +7,7 @@
     Chaining the two keeps a pooler on one session, and the lock then ends with the second.
     A bare number in VALUES is a numeric, which would be converted again for every row that it is joined to.
     With a seed of 0, row_hash would be the same for a float 0 and NULL. -#}
-{% macro postgres_dialect() %}
+{% macro _postgres_dialect() %}
   {% do return({
     'literal': "E'{0}'",
     'escapes': [['\\', '\\\\'], ["'", "''"]],

@@ -1,5 +1,5 @@
 {#- Each comment names the pages that its entries follow, under https://docs.snowflake.com/en/sql-reference/. -#}
-{% macro snowflake_dialect(base) %}
+{% macro _snowflake_dialect(base) %}
   {#- identifiers-syntax, data-types-text -#}
   {% set own = {'folds_to_upper': true, 'escapes': [['\\', '\\\\'], ["'", "''"]]} %}
 

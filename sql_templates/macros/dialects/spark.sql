@@ -1,4 +1,4 @@
-{% macro spark_dialect(base) %}
+{% macro _spark_dialect(base) %}
   {#- https://github.com/apache/spark/blob/master/docs/sql-ref-literals.md: a backslash is an escape.
       Before it parses, Spark fills in ${variables} anywhere in a statement's text. -#}
   {% set own = {

@@ -1,4 +1,4 @@
--- The table T of tests/checks.py, with a control whose name must not be rendered.
+-- The table T of tests/support/checks.py, with a control whose name must not be rendered.
 select
   user_id,
   case when user_id <= 4 then {% raw %}'O''Brien {{ 1 + 1 }} 50% :off a\b'{% endraw %} else 'treatment' end as variant,

@@ -1,0 +1,145 @@
+"""What a moments query gives back: sums per cell, where a cell is one combination of the grouping keys."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cuped_sql.moments.plan import MetricPlan
+from cuped_sql.results import MISSING_VALUE
+from cuped_sql.stats.moments import Array, add_column
+
+
+def natural(label: str) -> tuple[bool, float, str]:
+    """Sorts numbers by size, then text, then the missing value."""
+    try:
+        size = float(label)
+    except ValueError:
+        size = math.inf
+    return label == MISSING_VALUE, math.inf if math.isnan(size) else size, label
+
+
+def positions(labels: Iterable[Any], order: Iterable[Any]) -> Array:
+    position = {label: index for index, label in enumerate(order)}
+    return np.array([position[label] for label in labels], dtype=np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Keys:
+    """The labels of C cells, which the metrics of one scan share. Cells with no variant are only counted."""
+
+    unassigned: int
+    switched: int
+    segment: Array
+    """[C]: 0 for the overall cells, else the segment column's number."""
+    value: Array
+    variant: Array
+    levels: Array
+    """[C, categories]"""
+    cluster: Array
+    rows: Array
+
+    @classmethod
+    def read(cls, table: Array, categories: int) -> tuple["Keys", Array]:
+        """From an object array that opens with the columns of cells_select. Also says which rows it kept."""
+        segment, value, variant = table[:, 0].astype(np.intp), table[:, 1], table[:, 2]
+        cluster, switched, rows = table[:, 3 + categories : 6 + categories].T
+        rows, assigned = rows.astype(float), np.not_equal(variant, np.array(None))
+        left_out = rows * (~assigned & (segment == 0))
+        in_two = int(left_out @ switched.astype(float))
+        kept = [
+            each[assigned] for each in (segment, value, variant, table[:, 3 : 3 + categories], cluster, rows)
+        ]
+        return cls(int(left_out.sum()) - in_two, in_two, *kept), assigned
+
+    @cached_property
+    def overall(self) -> Array:
+        overall: Array = self.segment == 0
+        return overall
+
+    @property
+    def by_cluster(self) -> bool:
+        return self.cluster[0] is not None
+
+    @cached_property
+    def variants(self) -> list[str]:
+        return sorted(set(self.variant), key=natural)
+
+    @cached_property
+    def fits(self) -> list[tuple[int, str]]:
+        """Each (segment, value) that gets a fit, overall first."""
+        pairs = set(zip(self.segment.tolist(), self.value, strict=True))
+        return sorted(pairs, key=lambda pair: (pair[0], natural(pair[1])))
+
+    @cached_property
+    def fit(self) -> Array:
+        """[C]: positions in `fits`."""
+        return positions(zip(self.segment.tolist(), self.value, strict=True), self.fits)
+
+    def ranked_levels(self, category: int) -> Array:
+        """[C]: each cell's level, numbered from the rarest, so that the commonest ends up as the baseline."""
+        labels = self.levels[:, category]
+        level = positions(labels, sorted(set(labels)))
+        rank: Array = np.argsort(np.argsort(np.bincount(level, self.rows), kind="stable"))[level]
+        return rank
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """One metric's sums, under the names that metric_sums gives them in sums.sql."""
+
+    metric: MetricPlan
+    keys: Keys
+    sums: Mapping[str, Array]
+
+    @cached_property
+    def _totals(self) -> dict[str, float]:
+        overall = np.array(list(self.sums.values()))[:, self.keys.overall]
+        with np.errstate(all="ignore"):
+            return dict(zip(self.sums, overall.sum(1).tolist(), strict=True))
+
+    def total(self, name: str) -> float:
+        return self._totals[name]
+
+    def nulls(self, column: int) -> int:
+        """The kept rows on which a column, numbered from 1, is NULL."""
+        name = f"count_{column}"
+        return round(self.total("n") - self.total(name)) if name in self.sums else 0
+
+    @cached_property
+    def gaps(self) -> tuple[int, ...]:
+        """The covariates that need a flag."""
+        first = len(self.metric.outcomes) + 1
+        return tuple(j for j in range(first, len(self.metric.columns) + 1) if self.nulls(j))
+
+    @cached_property
+    def shifts(self) -> Sequence[float]:
+        return self.metric.shifts or (0.0,) * len(self.metric.columns)
+
+    def gram(self, cells: Array) -> Array:
+        """[C, q, q] for the row (1, columns with 0 for NULL, a flag for each of `gaps`)."""
+        size, sums = len(self.metric.columns), self.sums
+        flag = {column: size + 1 + index for index, column in enumerate(self.gaps)}
+        entries = {(0, 0): sums["n"]}
+        for i in range(1, size + 1):
+            entries[0, i] = sums[f"sum_{i}"]
+            entries |= {(i, j): sums[f"product_{i}_{j}"] for j in range(i, size + 1)}
+            entries |= {(i, flag[j]): sums[f"gap_sum_{i}_{j}"] for j in flag if j != i}
+        for i in flag:
+            entries[0, flag[i]] = entries[flag[i], flag[i]] = sums["n"] - sums[f"count_{i}"]
+            entries |= {(flag[i], flag[j]): sums[f"gap_count_{i}_{j}"] for j in flag if i < j}
+        gram = np.zeros((len(cells), size + 1 + len(flag), size + 1 + len(flag)))
+        for (i, j), values in entries.items():
+            gram[:, i, j] = gram[:, j, i] = values[cells]
+
+        # Cells from separate runs each come with their own shift.
+        for i, common in enumerate(self.shifts, 1):
+            if f"shift_{i}" in sums:
+                extra = sums[f"shift_{i}"][cells] - common
+                add_column(gram, i, 0, extra)
+                if i in flag:
+                    add_column(gram, i, flag[i], -extra)
+        return gram

@@ -1,0 +1,153 @@
+"""What makes data unfit to analyse, and the words for it, for live scans and stored moments alike."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from cuped_sql import limits
+from cuped_sql.errors import DataError, counted, listing
+from cuped_sql.moments.cells import Cells, Keys
+from cuped_sql.moments.plan import Column, MetricPlan, Plan
+
+
+def limited_keys(plan: Plan) -> list[tuple[str, Column, int]]:
+    """Each grouping column that has a limit: its place in the spec, itself, and that limit."""
+    keys = [("variant", plan.variant, limits.VARIANTS)]
+    keys += [(f"segments[{i}]", column, limits.SEGMENT_VALUES) for i, column in enumerate(plan.segments)]
+    return keys + [("category", column, limits.LEVELS) for column in plan.categories]
+
+
+def check_distinct(plan: Plan, counts: Iterable[int]) -> None:
+    for (place, column, most), count in zip(limited_keys(plan), counts, strict=False):
+        if count > most:
+            remedy = (
+                "Name the column that holds each unit's variant" if place == "variant" else "Group them first"
+            )
+            raise DataError(
+                f'{place}: "{column.label}" has more than {most:,} distinct values, which is the limit. '
+                f"Is it an id? {remedy}."
+            )
+
+
+def check_keys(plan: Plan, keys: Keys, returned: int = 0) -> None:
+    values = Counter(segment for segment, _ in keys.fits)
+    segments = [values[number] for number in range(1, len(plan.segments) + 1)]
+    check_distinct(plan, [len(keys.variants), *segments, *(len(set(levels)) for levels in keys.levels.T)])
+    if returned > limits.CELLS:
+        columns = [column.label for _, column, _ in limited_keys(plan)]
+        raise DataError(
+            f"{listing(columns)}{' and the clusters' if plan.cluster else ''} split the rows into more than "
+            f"{limits.CELLS:,} groups, which is the limit. Use fewer segments or categories at a time."
+        )
+    if plan.cluster:
+        nameless = keys.overall & np.equal(keys.cluster, np.array(None))
+        check_ids("cluster", plan.cluster, keys.rows[nameless].sum())
+
+
+def check_ids(place: str, column: Column, nulls: float) -> None:
+    if nulls:
+        raise DataError(
+            f'{place}: "{column.label}" is NULL on {counted(nulls, "row")}. Fill them in or filter them out.'
+        )
+
+
+def repeated_units(unit: Column, finding: str) -> DataError:
+    return DataError(
+        f'unit: "{unit.label}" must have one row per unit, but {finding}. '
+        f"Aggregate to one row per unit, or name it as cluster instead of unit to keep its finer rows."
+    )
+
+
+def check_cap(metric: MetricPlan, column: Column, cap: float, flattens: bool) -> None:
+    if flattens:
+        raise DataError(
+            f'metrics.{metric.name}.winsorize: the {metric.winsorize} quantile of "{column.label}" '
+            f"is {cap:g}, and that cap would make it constant. Raise winsorize or remove it."
+        )
+
+
+def check_values(cells: Cells) -> None:
+    metric = cells.metric
+    for i, column in enumerate(metric.outcomes, 1):
+        if nulls := cells.nulls(i):
+            raise DataError(
+                f'metrics.{metric.name}: "{column.label}" is NULL on {nulls:,} of '
+                f"{cells.total('n'):,.0f} rows. Set missing: zero if NULL means that nothing happened, "
+                f"or missing: drop if it means unknown."
+            )
+    for i, column in enumerate(metric.columns, 1):
+        if not math.isfinite(cells.total(f"sum_{i}")):
+            raise DataError(
+                f'metrics.{metric.name}: "{column.label}" holds NaN or infinity. '
+                f"Correct those values, or make them NULL."
+            )
+        if not math.isfinite(cells.total(f"product_{i}_{i}")):
+            raise DataError(f'metrics.{metric.name}: "{column.label}" is too large to square. Rescale it.')
+
+
+def match_variant(name: object, variants: Sequence[str]) -> str | None:
+    """By its text; else 0 also finds 0.00, and true also finds True."""
+
+    def meaning(label: str) -> object:
+        try:
+            return float(label)
+        except ValueError:
+            return label.lower() if label.lower() in ("true", "false") else label
+
+    matches = (
+        [name] if name in variants else [each for each in variants if meaning(each) == meaning(str(name))]
+    )
+    return str(matches[0]) if len(matches) == 1 else None
+
+
+def _check_spellings(plan: Plan, variants: Sequence[str]) -> None:
+    seen: dict[str, str] = {}
+    for each in variants:
+        if (twin := seen.setdefault(" ".join(each.lower().split()), each)) != each:
+            raise DataError(
+                f'variant: "{plan.variant.label}" holds "{twin}" and "{each}", which differ only in '
+                f"letter case or spaces. Set spellings: merge (--spellings) if they are one variant, "
+                f"or spellings: keep if they are two."
+            )
+
+
+def find_control(plan: Plan, control: object, keys: Keys) -> str:
+    if plan.doubts_spellings:
+        _check_spellings(plan, keys.variants)
+    column = f'"{plan.variant.label}"'
+    if not keys.variants:
+        left_out = keys.unassigned + keys.switched
+        cause = (
+            f"{column} gives no variant for any of its {left_out:,} rows" if left_out else "it has no rows"
+        )
+        raise DataError(f"source: there is nothing to analyse, because {cause}. Check its filters and dates.")
+    if (found := match_variant(control, keys.variants)) is None:
+        raise DataError(
+            f'control: no rows have {column} = "{control}". The variants found are {listing(keys.variants)}; '
+            f"set control to one of them."
+        )
+    return found
+
+
+def order_variants(plan: Plan, control: object, keys: Keys) -> list[str]:
+    """Control first."""
+    first = find_control(plan, control, keys)
+    if len(keys.variants) == 1:
+        raise DataError(
+            f'variant: "{plan.variant.label}" holds only one variant, "{first}", '
+            f"so there is nothing to compare. Check the source's filters."
+        )
+    return [first, *(each for each in keys.variants if each != first)]
+
+
+def match_allocation(allocation: Mapping[str, float], variants: Sequence[str]) -> dict[str, float]:
+    """Weights under the data's own spelling. A planned variant with no rows stays, and fails the test."""
+    weights = {match_variant(name, variants) or name: weight for name, weight in allocation.items()}
+    if unplanned := [each for each in variants if each not in weights]:
+        raise DataError(
+            f"allocation: the data has {listing(unplanned)}, but there are weights only for "
+            f"{listing(allocation)}. Give every variant a weight."
+        )
+    return weights

@@ -1,0 +1,141 @@
+"""Reads the rows of the self-contained moments query, wherever it ran. docs/formats.md has the layout."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cuped_sql.errors import DataError, Problem, SpecError, counted, listing
+from cuped_sql.moments import guards
+from cuped_sql.moments.cells import Cells, Keys
+from cuped_sql.moments.plan import MetricPlan, Plan
+from cuped_sql.results import OVERALL
+from cuped_sql.spec.rules import LABEL
+from cuped_sql.stats.moments import Array
+from cuped_sql.warehouse.render import macros
+
+FORMAT_VERSION = 1
+REMEDY = "Pass all the rows and columns that the query of to_sql, or cuped_sql.moments in dbt, gives."
+
+
+def _key_names(plan: Plan) -> list[str]:
+    levels = [f"level_{number}" for number in range(1, len(plan.categories) + 1)]
+    return ["segment", "segment_value", "variant", *levels, "cluster_id", "switched"]
+
+
+def _records(rows: Any, names: list[str]) -> list[dict[str, Any]]:
+    """Rows as mappings with lower-case names, from mappings, tuples, a cursor or a frame."""
+    for convert in "collect", "to_dicts", "to_pylist", "fetchall":
+        rows = getattr(rows, convert)() if hasattr(type(rows), convert) else rows
+    rows = rows.to_dict("records") if hasattr(type(rows), "itertuples") else rows
+    if not isinstance(rows, Iterable) or isinstance(rows, str):
+        raise SpecError(f"rows: expected rows or a frame, got {type(rows).__name__}. {REMEDY}")
+    records = []
+    for row in rows:
+        for convert in "_asdict", "asDict":
+            row = getattr(row, convert)() if hasattr(type(row), convert) else row
+        if not isinstance(row, Mapping):
+            if len(row) != len(names):
+                raise DataError(f"rows: a row has {len(row)} columns, not this spec's {len(names)}. {REMEDY}")
+            row = dict(zip(names, row, strict=True))
+        records.append({str(name).lower(): value for name, value in row.items()})
+    return records
+
+
+def _label(value: Any) -> str | None:
+    """A file or a frame may have turned a label into a number, and NULL into NaN or nothing."""
+    absent = value is None or str(value) == "<NA>" or value != value
+    return None if absent else str(LABEL.parse(value))
+
+
+def _key(record: Mapping[str, Any], name: str) -> str | None:
+    label = _label(record[name])
+    if name in ("variant", "cluster_id"):
+        return None if label == "" and isinstance(record["n_rows"], str) else label
+    if label is None:
+        raise DataError(f'rows: {name} is NULL. Was a label such as "NA" read as a gap? Read labels as text.')
+    return label
+
+
+def _same_definition(found: str, wanted: str) -> bool:
+    """Names match in any letter case; the text in a literal does not."""
+    return found == wanted if "'" in wanted else found.lower() == wanted.lower()
+
+
+def read_stored(plan: Plan, rows: Any) -> list[Cells]:
+    numbers = ["null_units", "repeated_rows", "n_cells", "n_rows", *macros.moments_columns(plan)]
+    by_metric = defaultdict(list)
+    for record in _records(rows, ["format_version", "metric", "definition", *_key_names(plan), *numbers]):
+        if _label(record.get("format_version")) != str(FORMAT_VERSION):
+            found = record.get("format_version", "none")
+            raise DataError(
+                f"rows: format_version is {found}, and this release reads {FORMAT_VERSION}. {REMEDY}"
+            )
+        by_metric[_label(record.get("metric"))].append(record)
+    if not by_metric:
+        raise DataError("rows: there are no rows, so the source had none. Check its filters and dates.")
+    cells = []
+    for metric in plan.metrics:
+        if metric.name not in by_metric:
+            message = f"the moments hold only {listing(by_metric)}. Compute them again with this metric."
+            raise SpecError(Problem(("metrics", metric.name), message))
+        try:
+            cells.append(_cells(plan, metric, by_metric[metric.name], numbers))
+        except KeyError as error:
+            raise DataError(f"rows: the column {error} is absent. {REMEDY}") from None
+    return cells
+
+
+def _cells(plan: Plan, metric: MetricPlan, records: list[dict[str, Any]], numbers: list[str]) -> Cells:
+    wanted = macros.metric_definition(plan, metric)
+    for found in {str(record["definition"]) for record in records}:
+        if not _same_definition(found, wanted):
+            message = f'the moments are of "{found}", but the spec asks for "{wanted}". Compute them again.'
+            raise SpecError(Problem(("metrics", metric.name), message))
+
+    segments = {label.lower(): i for i, label in enumerate([OVERALL, *(c.label for c in plan.segments)])}
+    if absent := set(segments) - {record["segment"].lower() for record in records}:
+        raise SpecError(Problem(("segments",), f"the moments have no rows for {listing(absent)}. {REMEDY}"))
+    records = [record for record in records if record["segment"].lower() in segments]
+    runs = sum(1 / float(record["n_cells"]) for record in records) / len(segments)
+    if abs(runs - round(runs)) > 1e-9:  # each row is its share of one run's rows for one segment column
+        raise DataError(f'rows: some rows of "{metric.name}" are absent, as in a cut-off export. {REMEDY}')
+    names = _key_names(plan)[1:-1]
+    table = [
+        [
+            segments[each["segment"].lower()],
+            *(_key(each, name) for name in names),
+            each["switched"],
+            each["n_rows"],
+        ]
+        for each in records
+    ]
+    keys, assigned = Keys.read(np.array(table, dtype=object), len(plan.categories))
+    guards.check_keys(plan, keys)
+    sums = {name: np.array([each[name] for each in records], dtype=float)[assigned] for name in numbers}
+    cells = Cells(_with_constants(metric, sums), keys, sums)
+
+    unit = plan.unit or replace(plan.variant, label="the unit")
+    guards.check_ids("unit", unit, sums["null_units"].max(initial=0))
+    if repeats := sums["repeated_rows"].max(initial=0):
+        raise guards.repeated_units(unit, f"repeats add {counted(repeats, 'row')}")
+    guards.check_values(cells)
+    return cells
+
+
+def _with_constants(metric: MetricPlan, sums: Mapping[str, Array]) -> MetricPlan:
+    """The metric with the caps that the query found, and one shift for all its cells."""
+    if not len(sums["n"]):
+        return metric
+    caps = []
+    for i, column in enumerate(metric.outcomes if metric.winsorize else (), 1):
+        caps.append(float(sums[f"cap_{i}"][0]))
+        guards.check_cap(metric, column, caps[-1], bool(sums[f"flat_{i}"].any()))
+        if np.ptp(sums[f"cap_{i}"]) > 0:
+            raise DataError(
+                f"metrics.{metric.name}.winsorize: these moments have different caps. Use one run's."
+            )
+    shifts = (sums[f"shift_{i}"][sums[f"count_{i}"].argmax()] for i in range(1, len(metric.columns) + 1))
+    return replace(metric, caps=tuple(caps), shifts=tuple(map(float, shifts)))

@@ -1,0 +1,1 @@
+"""Every number, note and verdict that is shown or stored."""

@@ -1,0 +1,72 @@
+"""The state table: per-unit totals of the settled days. docs/formats.md has its layout."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import date, timedelta
+from uuid import uuid4
+
+from cuped_sql.sources.events.binding import Raw
+from cuped_sql.sources.events.survey import last_day
+from cuped_sql.warehouse import Warehouse
+
+FORMAT_VERSION = 1
+COLUMNS = {
+    "format_version": "bigint",
+    "experiment": "text",
+    "build": "text",
+    "row_kind": "text",
+    "definition": "text",
+    "settled_before": "date",
+    "part": "bigint",
+    "bucket": "bigint",
+    "fingerprint": "bigint",
+    "unit_number": "bigint",
+    "unit_text": "text",
+    "assigned_at": "timestamp",
+    **{f"{period}_{slot}": "double" for slot in range(1, 9) for period in ("post", "pre")},
+}
+
+
+@dataclass(frozen=True)
+class Build:
+    """Rows that were written together and are never changed."""
+
+    table: str
+    experiment: str
+    build: str
+    definition: str
+    settled_before: date
+    format_version: int = FORMAT_VERSION
+
+
+def definition(raw: Raw) -> str:
+    """A digest of what totals are totals of. Assignments are not in it: each run reads them afresh."""
+    events = [
+        [each["source"], each["where"], each["unit"], each["time"], each["columns"]] for each in raw["events"]
+    ]
+    windows = [raw[key] for key in ("pre_days", "post_days", "timezone", "first_day")]
+    return hashlib.sha256(
+        json.dumps([events, windows, raw["unit"]["kind"]], sort_keys=True).encode()
+    ).hexdigest()
+
+
+def usable_build(warehouse: Warehouse, table: str, experiment: str, raw: Raw) -> Build | None:
+    """The latest build of these very totals that does not reach the last day."""
+    for build, version, found, settled in warehouse.rows(warehouse.dialect.builds_query(table, experiment)):
+        if (version, found) == (FORMAT_VERSION, definition(raw)) and settled <= last_day(raw):
+            return Build(table, experiment, build, found, settled)
+    return None
+
+
+def replace_builds(
+    warehouse: Warehouse, table: str, experiment: str, raw: Raw, earlier: Build | None
+) -> None:
+    """Settle every day but the last, whose rows are the likeliest to be still arriving."""
+    dialect = warehouse.dialect
+    build = Build(table, experiment, uuid4().hex[:12], definition(raw), last_day(raw))
+    settled = {**raw, "as_of": str(build.settled_before - timedelta(days=1)), "carried": []}
+    warehouse.rows(dialect.add_build_statement(settled, build, earlier, COLUMNS))
+    warehouse.rows(dialect.remove_builds_statement(build))
+    if statement := dialect.record["analyze"]:  # or the planner takes the new build for a single row
+        warehouse.rows(statement.format(table))

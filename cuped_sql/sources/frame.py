@@ -1,0 +1,70 @@
+"""pandas, Polars and Arrow frames as a source.
+
+DuckDB is given only the columns that the spec names. It would refuse a whole frame for one column of a type
+that it lacks, take Y and y for one name, and type a column of Python objects from a sample of them.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from cuped_sql.errors import Problem, SpecError, listing
+from cuped_sql.sources.relation import Relation, described
+from cuped_sql.sources.uses import Uses, folded
+from cuped_sql.spec import Experiment
+from cuped_sql.warehouse import Kind, Warehouse
+
+NUMBERS = ("floating", "mixed-integer-float", "decimal", "empty")
+
+
+@contextmanager
+def open_frame(warehouse: Warehouse, experiment: Experiment) -> Iterator[Relation]:
+    frame = experiment.source["frame"]
+    if hasattr(frame, "iloc"):
+        names = [str(name) for name in frame.columns]
+    else:
+        names = frame.collect_schema().names() if hasattr(frame, "collect_schema") else frame.schema.names
+    used = _used(names, Uses.of(experiment))
+    with warehouse.frame(_narrowed(frame, used)) as table:
+        relation = described(warehouse, table, "the data frame", stored=True)
+        unused: dict[str, Kind] = {name: "other" for name in names if name not in used}  # for suggestions
+        yield replace(relation, columns={**unused, **(relation.columns or {})})
+
+
+def _used(names: list[str], uses: Uses) -> dict[str, int]:
+    """The position of each column that the spec may mean. One that it spells exactly hides its twins."""
+    inexact = {folded(name) for name in uses.plain if name not in names} | set(uses.in_sql)
+    used = [(name, at) for at, name in enumerate(names) if name in uses.plain or folded(name) in inexact]
+    counts = Counter(name.lower() for name, _ in used)
+    if twins := [name for name, _ in used if counts[name.lower()] > 1]:
+        raise SpecError(
+            Problem(("source",), f"SQL cannot tell the columns {listing(twins)} apart. Rename one.")
+        )
+    return dict(used) or {name: at for at, name in enumerate(names[:1])}
+
+
+def _narrowed(frame: Any, used: Mapping[str, int]) -> Any:
+    if hasattr(frame, "iloc"):
+        return type(frame)({name: _typed(frame.iloc[:, at]) for name, at in used.items()}, copy=False)
+    return frame.select(list(used)) if hasattr(frame, "select") else frame
+
+
+def _typed(column: Any) -> Any:
+    """A pandas column in a type that DuckDB reads exactly."""
+    import pandas
+
+    if isinstance(column.dtype, pandas.SparseDtype):
+        column = column.sparse.to_dense()
+    if isinstance(column.dtype, pandas.CategoricalDtype):
+        labels = column.cat.categories
+        odd = isinstance(labels, pandas.IntervalIndex | pandas.PeriodIndex)
+        return column.cat.rename_categories(labels.astype(str)) if odd else column
+    if column.dtype == object:
+        holds = pandas.api.types.infer_dtype(column)
+        exact = {"boolean": "boolean", "integer": "Int64", **dict.fromkeys(NUMBERS, float)}.get(holds)
+        return column.astype(exact or "string") if exact or holds.startswith("mixed") else column
+    if isinstance(column.dtype, pandas.IntervalDtype | pandas.PeriodDtype) or column.dtype.kind == "c":
+        return column.astype("string")
+    return column

@@ -1,0 +1,82 @@
+{#- The sums of cuped_rows per cell. Its columns are segment_index (0 for the overall cells),
+    segment_value, variant, level_1..., cluster_id, switched, n_rows, the sums, and any `carried`.
+
+    The rows are read once, grouped by every key together. Those groups are then added up per
+    segment column, so that what comes back grows with the sum of the segments' values, not their product. -#}
+{% macro _cells_select(d, plan, scan, carried=[]) -%}
+{%- set keys = cuped_sql._key_columns(plan) %}
+{%- set labels = {'segment_index': '0', 'segment_value': "'all'", 'variant': d.text.format('variant')} %}
+{%- for column in plan.categories %}
+  {%- do labels.update({'level_' ~ loop.index: cuped_sql._level_text(d, 'level_' ~ loop.index)}) %}
+{%- endfor %}
+{%- do labels.update({'cluster_id': (d.id_text or d.text).format('cluster_id') if plan.cluster else 'cast(null as ' ~ d.types.text ~ ')'}) %}
+{%- do labels.update({'switched': 'case when switched then 1 else 0 end' if plan.switched else '0'}) %}
+{%- set sums %}
+    count(*) as n_rows
+  {%- for sql, alias in scan.sums.items() %},
+    {{ sql }} as {{ alias }}
+  {%- endfor %}
+  {%- for name in carried %},
+    max({{ name }}) as {{ name }}
+  {%- endfor %}
+  from cuped_rows
+  group by cuped_rows.{{ keys | join(', cuped_rows.') }}
+{%- endset %}
+{%- if plan.segments %}
+  {%- set value %}case s.i
+    {%- for column in plan.segments %} when {{ loop.index }} then {{ cuped_sql._level_text(d, 'segment_' ~ loop.index) }}
+    {%- endfor %} else 'all' end
+  {%- endset %}
+  {%- do labels.update({'segment_index': 's.i', 'segment_value': value}) %}
+{%- endif -%}
+  select
+  {%- for alias, sql in labels.items() %}
+    {{ sql }} as {{ alias }},
+  {%- endfor %}
+{%- if plan.segments %}
+  {%- for name in ['n_rows'] + scan.sums.values() | list %}
+    {{ d.double.format('sum(' ~ name ~ ')') }} as {{ name }}{{ ',' if not loop.last }}
+  {%- endfor %}
+  {%- for name in carried %}, max({{ name }}) as {{ name }}{% endfor %}
+  from (
+  select
+    {{ keys | join(', ') }},{{ sums }}
+  ) as cuped_groups
+  cross join {{ cuped_sql._integers(0, plan.segments | length) }} as s
+  group by {{ range(1, labels | length + 1) | join(', ') }}
+{%- else %}{{ sums }}
+{%- endif %}
+{%- endmacro %}
+
+
+{% macro _integers(first, last) -%}
+(select i from (values ({{ range(first, last + 1) | join('), (') }})) as integers (i))
+{%- endmacro %}
+
+
+{#- Comment lines that say which aliases belong to which metric. Spark fills in a ${variable} even there. -#}
+{% macro _scan_header(scan) -%}
+{%- filter replace('${', '\\u0024{') %}
+{%- for each in scan.metrics %}
+-- {{ each.metric.name | tojson }}:
+  {%- for column in each.metric.outcomes + each.metric.covariates %} z{{ each.inputs[loop.index0].at }} = {{ column.label | tojson }}
+  {%- endfor %}
+{%- endfor %}
+{%- endfilter %}
+{%- endmacro %}
+
+
+{#- The lean form, for a caller that has already looked at the data: one row per cell, all metrics wide. -#}
+{% macro _cells_query(d, plan, scan, most) -%}
+-- cuped-sql: counts, sums and products per variant{{ cuped_sql._scan_header(scan) }}
+with {{ cuped_sql._known_rows_cte(d, plan, scan) }}
+{{ cuped_sql._cells_select(d, plan, scan) }}
+limit {{ most }}
+{%- endmacro %}
+
+
+{% macro _caps_query(d, plan, scan) -%}
+-- cuped-sql: caps for winsorized metrics
+with {{ cuped_sql._inputs_cte(d, plan, scan) }}
+{{ cuped_sql._caps_select(d, scan) }}
+{%- endmacro %}

@@ -1,0 +1,110 @@
+{#- The self-contained query: it finds its own shifts and caps, tracks every gap and counts repeated
+    units. It gives one row per metric and cell, in the layout that docs/formats.md describes. -#}
+{% macro _moments_query(d, plan) -%}
+{%- set scans = cuped_sql._plan_scans(d, plan) %}
+{%- set names = cuped_sql._moments_columns(plan) -%}
+-- cuped-sql: counts, sums and products per metric and variant
+{%- for scan in scans %}
+  {%- if loop.length == 1 %}{{ cuped_sql._scan_moments(d, plan, scan, names) }}
+  {%- else %}{{ '\nunion all' if not loop.first }}
+select * from ({{ cuped_sql._scan_moments(d, plan, scan, names) }}
+) as scan_{{ loop.index }}
+  {%- endif %}
+{%- endfor %}
+{%- endmacro %}
+
+
+{#- The layout's columns that hold a metric's numbers. One that a metric has no use for is 0. -#}
+{% macro _moments_columns(plan) %}
+  {% set sizes = [] %}
+  {% for metric in plan.metrics %}{% do sizes.append(metric.outcomes | length + metric.covariates | length) %}{% endfor %}
+  {% set size = sizes | max %}
+  {% set names = ['n', 'cap_1', 'cap_2', 'flat_1', 'flat_2'] %}
+  {% for i in range(1, size + 1) %}
+    {% do names.extend(['shift_' ~ i, 'count_' ~ i, 'sum_' ~ i]) %}
+    {% for j in range(1, size + 1) %}
+      {% if i <= j %}{% do names.append('product_' ~ i ~ '_' ~ j) %}{% endif %}
+      {% if j > 1 and i != j %}{% do names.append('gap_sum_' ~ i ~ '_' ~ j) %}{% endif %}
+      {% if i > 1 and i < j %}{% do names.append('gap_count_' ~ i ~ '_' ~ j) %}{% endif %}
+    {% endfor %}
+  {% endfor %}
+  {% do return(names) %}
+{% endmacro %}
+
+
+{#- What a metric's sums are sums of, so that they cannot be read under another spec. -#}
+{% macro _metric_definition(plan, metric) %}
+  {% set parts = [metric.outcomes | map(attribute='label') | join(' per ')] %}
+  {% for column in metric.covariates %}{% do parts.append('covariate ' ~ column.label) %}{% endfor %}
+  {% for index in metric.categories %}
+    {% do parts.append('level_' ~ (index + 1) ~ ' ' ~ plan.categories[index].label) %}
+  {% endfor %}
+  {% do parts.extend(['variant ' ~ plan.variant.label, 'missing ' ~ metric.missing]) %}
+  {% if metric.winsorize %}{% do parts.append('winsorize ' ~ metric.winsorize) %}{% endif %}
+  {% if plan.cluster %}{% do parts.append('cluster ' ~ plan.cluster.label) %}{% endif %}
+  {% do return(parts | join('; ')) %}
+{% endmacro %}
+
+
+{% macro _scan_moments(d, plan, scan, names) -%}
+{#- Where a CTE may run twice, the shifts that were used travel with the sums. -#}
+{%- set carried = [] %}
+{%- for input in scan.inputs.values() if not d.materialized %}{% do carried.append('shift_' ~ input.at) %}{% endfor %}
+{%- set sources = [] %}
+{%- for each in scan.metrics %}
+  {%- set source = {
+    'metric': cuped_sql._literal(d, each.metric.name),
+    'definition': cuped_sql._literal(d, cuped_sql._metric_definition(plan, each.metric)),
+  } %}
+  {%- do source.update(each.sums) %}
+  {%- for input in each.inputs %}
+    {%- do source.update({'shift_' ~ loop.index: ('cuped_cells.' if carried else '') ~ 'shift_' ~ input.at}) %}
+    {%- if input.winsorize %}
+      {%- do source.update({'cap_' ~ loop.index: 'cap_' ~ input.at, 'flat_' ~ loop.index: 'flat_' ~ input.at}) %}
+    {%- endif %}
+  {%- endfor %}
+  {%- do sources.append(source) %}
+{%- endfor %}
+{%- set picks = {} %}
+{%- for name in ['metric', 'definition'] + names %}
+  {%- set branches = [] %}
+  {%- for source in sources %}
+    {%- if name in source %}{% do branches.append('when ' ~ loop.index ~ ' then ' ~ source[name]) %}{% endif %}
+  {%- endfor %}
+  {%- do picks.update({name: 'case m.i ' ~ branches | join(' ') ~ ' end' if branches else none}) %}
+{%- endfor -%}
+{{ cuped_sql._scan_header(scan) }}
+with {{ cuped_sql._measured_rows_ctes(d, plan, scan) }},
+cuped_cells as (
+  {{ cuped_sql._cells_select(d, plan, scan, carried) }}
+)
+{%- if plan.unit %},
+cuped_units as (
+  select count(*) - count(unit_id) as null_units, count(unit_id) - count(distinct unit_id) as repeated_rows
+  from cuped_inputs
+  where variant is not null
+)
+{%- endif %}
+select
+  1 as format_version,
+  {{ picks.metric }} as metric,
+  {{ picks.definition }} as definition,
+  case segment_index when 0 then 'all'
+  {%- for column in plan.segments %} when {{ loop.index }} then {{ cuped_sql._literal(d, column.label) }}{% endfor %} end as segment,
+  segment_value,
+  variant,
+  {%- for column in plan.categories %}
+  level_{{ loop.index }},
+  {%- endfor %}
+  cluster_id,
+  switched,
+  {{ 'null_units, repeated_rows' if plan.unit else '0 as null_units, 0 as repeated_rows' }},
+  count(*) over (partition by m.i, segment_index) as n_cells,
+  {{ d.double.format('n_rows') }} as n_rows
+  {%- for name in names %},
+  {{ d.double.format('coalesce(' ~ picks[name] ~ ', 0)' if picks[name] else '0') }} as {{ name }}
+  {%- endfor %}
+from cuped_cells
+cross join cuped_constants{{ ' cross join cuped_units' if plan.unit }}
+cross join {{ cuped_sql._integers(1, sources | length) }} as m
+{%- endmacro %}

@@ -1,0 +1,123 @@
+{#- From the source to one row of grouping keys and shifted doubles per unit. -#}
+
+{#- The grouping keys: alias -> expression. -#}
+{% macro _key_columns(plan) %}
+  {% set keys = {'variant': plan.variant.sql} %}
+  {% for column in plan.segments %}{% do keys.update({'segment_' ~ loop.index: column.sql}) %}{% endfor %}
+  {% for column in plan.categories %}{% do keys.update({'level_' ~ loop.index: column.sql}) %}{% endfor %}
+  {% if plan.cluster %}{% do keys.update({'cluster_id': plan.cluster.sql}) %}{% endif %}
+  {% if plan.switched %}{% do keys.update({'switched': plan.switched}) %}{% endif %}
+  {% do return(keys) %}
+{% endmacro %}
+
+
+{#- The only select that sees the user's names: everything after it goes by position. -#}
+{% macro _source_select(plan, columns) -%}
+  select
+  {%- for alias, sql in dict(cuped_sql._key_columns(plan), **columns).items() %}
+    {{ sql }} as {{ alias }}{{ ',' if not loop.last }}
+  {%- endfor %}
+  from {{ plan.source }}
+{%- endmacro %}
+
+
+{% macro _inputs_cte(d, plan, scan, hint='') -%}
+{%- set columns = {'unit_id': plan.unit.sql} if plan.unit else {} %}
+{%- for input in scan.inputs.values() %}{% do columns.update({'c' ~ input.at: input.sql}) %}{% endfor -%}
+cuped_inputs as {{ hint }}(
+  {{ cuped_sql._source_select(plan, columns) }}
+)
+{%- endmacro %}
+
+
+{#- The product lets NULL, NaN and infinity through, each of which least() would turn into the cap. -#}
+{% macro _capped(sql, cap) %}
+  {% do return('least(' ~ sql ~ ', ' ~ cap ~ ') + 0 * ' ~ sql) %}
+{% endmacro %}
+
+
+{#- Per winsorized input: its cap, and 1 if that cap flattens a column that does vary. -#}
+{% macro _caps_select(d, scan) -%}
+  select
+  {%- for input in scan.inputs.values() if input.winsorize %}
+    {%- set c = 'c' ~ input.at %}
+    {%- set cap = d.quantile.format(c, d.fraction | format(input.winsorize)) %}
+    {{ cap }} as cap_{{ input.at }},
+    case when {{ cap }} <= min({{ c }}) and min({{ c }}) < max({{ c }}) then 1 else 0 end
+      as flat_{{ input.at }}{{ ',' if not loop.last }}
+  {%- endfor %}
+  from cuped_inputs
+  where variant is not null
+{%- endmacro %}
+
+
+{#- cuped_rows with the caps and shifts that the plan already knows. -#}
+{% macro _known_rows_cte(d, plan, scan) -%}
+{%- set numbers = {} %}
+{%- for input in scan.inputs.values() %}
+  {%- set sql = input.sql if input.cap is none else cuped_sql._capped(input.sql, cuped_sql._float_literal(d, input.cap)) %}
+  {%- do numbers.update({'z' ~ input.at: sql ~ (' - ' ~ cuped_sql._float_literal(d, input.shift) if input.shift else '')}) %}
+{%- endfor -%}
+cuped_rows as (
+  {{ cuped_sql._source_select(plan, numbers) }}
+)
+{%- endmacro %}
+
+
+{#- cuped_rows for a query that must find its own caps and shifts; cuped_constants holds them.
+
+    Sums of squares lose their digits when a column lies far from 0, so such a column is shifted by
+    one of its own values. The first rows tell which columns those are. Only if a column is NULL in
+    all of them is the rest of the source read for it. -#}
+{% macro _measured_rows_ctes(d, plan, scan) -%}
+{%- set inputs = scan.inputs.values() | list %}
+{%- set has_caps = inputs | selectattr('winsorize') | list %}
+{%- set keys = cuped_sql._key_columns(plan) | join(', ') -%}
+{{ cuped_sql._inputs_cte(d, plan, scan, d.inlined if plan.stored) }},
+{%- if has_caps %}
+cuped_caps as {{ d.materialized }}(
+  {{ cuped_sql._caps_select(d, scan) }}
+),
+{%- endif %}
+cuped_values as {{ d.inlined }}(
+  select
+    {{ keys }}
+  {%- for input in inputs %}
+    {%- set c = 'c' ~ input.at %},
+    {{ d.flush_tiny.format(cuped_sql._capped(c, 'cap_' ~ input.at) if input.winsorize else c) }} as v{{ input.at }}
+  {%- endfor %}
+  from cuped_inputs{{ ' cross join cuped_caps' if has_caps }}
+),
+{%- set shifts %}
+  {%- for input in inputs %}
+    {%- set v = 'v' ~ input.at %}
+    case when max({{ v }}) - min({{ v }}) < abs(min({{ v }})) / 10 then min({{ v }}) when count({{ v }}) > 0 then 0 end
+      as s{{ input.at }}{{ ',' if not loop.last }}
+  {%- endfor %}
+{%- endset %}
+cuped_head as {{ d.materialized }}(
+  select {{- shifts }}
+  from (select * from cuped_values where variant is not null limit 1000) as first_rows
+),
+cuped_rest as (
+  select {{- shifts }}
+  from cuped_values
+  where variant is not null
+    and (select coalesce({% for input in inputs %}case when s{{ input.at }} is null then 1 end, {% endfor %}0) from cuped_head) = 1
+),
+cuped_constants as {{ d.materialized }}(
+  select
+  {%- for input in inputs %}
+    coalesce(cuped_head.s{{ input.at }}, cuped_rest.s{{ input.at }}, 0) as shift_{{ input.at }}{{ ',' if not loop.last }}
+  {%- endfor %}{{ ',\n    cuped_caps.*' if has_caps }}
+  from cuped_head cross join cuped_rest{{ ' cross join cuped_caps' if has_caps }}
+),
+cuped_rows as (
+  select
+    {{ keys }}
+  {%- for input in inputs %},
+    v{{ input.at }} - shift_{{ input.at }} as z{{ input.at }}{{ ', shift_' ~ input.at if not d.materialized }}
+  {%- endfor %}
+  from cuped_values cross join cuped_constants{{ d.once }}
+)
+{%- endmacro %}

@@ -1,0 +1,154 @@
+{#- From cuped_effects to cuped_tested, which adds the p-values and the critical t.
+
+    Engines share no distribution function, so each is an integral over s from -24 to 24, summed over the
+    101 rows of cuped_nodes, where `node` is exp(s). Exponents are bounded, as Postgres raises on underflow. -#}
+{% macro _distribution_ctes(d, plan, method, shape) -%}
+{%- set columns = shape.carried ~ ', fit, target, treatment,\n    status, n_t, n_c, level_t, level_c, unit_size, effect, df, theta, fit_notes,'
+  ~ ' effect_error, covariance, control_variance,\n    plain_estimate, plain_error, imbalance, tested' %}
+{%- set family = cuped_sql._among(d, 'metric_index, segment_name, target') %}
+{%- set flush = d.flush_scaled %}
+{%- set deviate = 'sqrt(df * ' ~ cuped_sql._log1p('power(' ~ flush.format('{0}') ~ ', 2) / df') ~ ')' %}
+{%- set log_alpha = 'ln(' ~ cuped_sql._float_literal(d, method.alpha) ~ ')' %}
+{%- set tails = {'log_p': ('effect_y', 'df', none)} %}
+{#- The first guess at a quantile is Pólya's, for the normal distribution. #}
+{%- set guess = 'case when df > 0 and {0} is not null then sqrt(1e-18 + 1.57 * abs({0} + ln(2 - exp(least(greatest({0}, -600), 0))))) end' -%}
+cuped_nodes as {{ d.fence }}(
+  select exp(2 * (e - 1 / e)) as node, 0.1 * (e + 1 / e) as width
+  from (select exp({{ d.double.format('i - 50') }} / 20) as e from {{ cuped_sql._integers(0, 100) }} as steps) as grid
+),
+{%- if plan.segments %}
+  {%- set columns = columns ~ ', peers, deviation' %}
+  {%- do tails.update({'deviation_log_p': ('deviation_y', 'df', none)}) %}
+{#- Thin segment values can reject on their degrees of freedom alone. Their deviations go on the normal
+    scale, about a centre whose weights lean towards the typical variance for their size. #}
+cuped_peers as {{ d.fence }}(
+  select
+    *,
+    power(effect_error * unit_size / min(effect_error * unit_size) {{ family }}, 2) as spread,
+    n_t * n_c / nullif(n_t + n_c, 0) as n_pair,
+    count(effect_error) {{ family }} as peers,
+    sum(case when df > 2.5 then 2 / (df - 2) when df > 0 then 4 end) {{ family }} > 0.2 * sqrt(2 * count(effect_error) {{ family }}) as thin
+  from cuped_effects
+),
+cuped_precisions as {{ d.fence }}(
+  select
+    *,
+    case when thin and df > 0
+      then (df + 10) / (df * spread + 10 * sum(df * spread * n_pair) {{ family }} / sum(df) {{ family }} / n_pair)
+      else 1 / spread end as weight
+  from cuped_peers
+),
+cuped_deviations as {{ d.fence }}(
+  select
+    *,
+    (effect - sum({{ flush.format('weight') }} * effect * unit_size) {{ family }} / sum(weight) {{ family }} / unit_size) / effect_error as deviation
+  from cuped_precisions
+),
+{%- endif %}
+cuped_deviates as {{ d.fence }}(
+  select
+    *,
+    {{ guess.format(log_alpha) }} as critical_0,
+    {{ deviate.format('effect / effect_error') }} as effect_y
+  {%- if plan.segments %},
+    case when thin then {{ deviate.format('deviation') }} end as deviation_y
+  {%- endif %}
+  from {{ 'cuped_deviations' if plan.segments else 'cuped_effects' }}
+),
+cuped_newton_1 as {{ d.fence }}({{ cuped_sql._student_select('cuped_deviates', columns, dict(tails, critical_1=('critical_0', 'df', log_alpha))) }}
+),
+{%- set columns = columns ~ ', ' ~ tails | join(', ') %}
+{%- for step in [2, 3, 4] %}
+  {%- set source, steps = 'cuped_newton_' ~ (step - 1), {'critical_' ~ step: ('critical_' ~ (step - 1), 'df', log_alpha)} %}
+  {%- if plan.segments %}
+    {%- do steps.update({'normal_' ~ step: ('normal_' ~ (step - 1), '1e15', 'deviation_log_p')}) %}
+    {%- set source = '(select *, {0} as normal_1 from {1}) as guesses'.format(guess.format('deviation_log_p'), source) if loop.first else source %}
+  {%- endif %}
+cuped_newton_{{ step }} as {{ d.fence }}({{ cuped_sql._student_select(source, columns, steps) }}
+),
+{%- endfor %}
+cuped_quantiles as {{ d.fence }}(
+  select
+    *,
+    case
+      when critical_4 * critical_4 / df < 1e-5 then critical_4 * (1 + critical_4 * critical_4 / df / 4)
+      when critical_4 * critical_4 / df < 460 then sqrt(df * (exp(critical_4 * critical_4 / df) - 1))
+    end as critical
+  {%- if plan.segments %},
+    sum(power(coalesce(normal_4, {{ flush.format('deviation') }}), 2)) {{ family }} as disagreement
+  {%- endif %}
+  from cuped_newton_4
+),
+{%- set tests = {
+  'srm_p_value': ('mismatch', method.allocation | length - 1) if method.allocation else none,
+  'balance_p_value': ('imbalance', 'tested') if shape.covariates else none,
+  'heterogeneity_p_value': ('disagreement', '(peers - 1)') if plan.segments else none,
+} %}
+cuped_tested as {{ d.fence }}(
+  select
+    {{ columns }}, critical,
+    case when log_p > -700 then least(exp(log_p), 1) when log_p is not null then 0 end as p_value
+  {%- for name, test in tests.items() %},
+    {{ cuped_sql._chi_square_tail(*test) if test else d.double.format('null') }} as {{ name }}
+  {%- endfor %}
+  from cuped_quantiles cross join cuped_nodes
+  group by {{ columns }}, critical{{ ', disagreement' if plan.segments }}
+)
+{%- endmacro %}
+
+
+{% macro _log1p(x) %}
+  {% do return('case when {0} < 1e-5 then {0} * (1 - {0} / 2) else ln(1 + {0}) end'.format(x)) %}
+{% endmacro %}
+
+
+{#- With y² = df·ln(1 + t²/df) and x = 1 - exp(-y²/df), Craig's form of Student's two-sided tail is
+
+      p = exp(-y²/2) · ∫ (1 + x·exp(2s))^(-df/2) / (π·cosh s) ds
+
+    It holds for any df above 0 and needs no gamma function. y is close to a normal deviate, so Newton's
+    method finds a quantile in four steps, and a normal one in three. `wanted` maps an alias to (y, df, goal).
+    With no goal the column is ln p; with one, it is y after one step towards that ln p. -#}
+{% macro _student_select(source, columns, wanted) %}
+  select
+    {{ columns }}
+  {%- for alias, (y, df, goal) in wanted.items() %},
+    {%- set log_p = 'ln(2 / pi() * sum({0}_term)) - {0} * {0} / 2'.format(y) %}
+    {% if goal -%}
+    1e-15 + abs({{ y }} + ({{ log_p }} - {{ goal }}) / {{ y }}
+      * sum({{ y }}_term) / sum({{ y }}_term * (1 + node * node) / (1 + {{ y }}_x * node * node)))
+    {%- else %}{{ log_p }}{% endif %} as {{ alias }}
+  {%- endfor %}
+  from (
+    select
+      *
+  {%- for y, df, goal in wanted.values() %},
+      exp(-least({{ df }} / 2 * {{ cuped_sql._log1p(y ~ '_x * node * node') }}, 400)) * width / (node + 1 / node) as {{ y }}_term
+  {%- endfor %}
+    from (
+      select
+        *
+  {%- for y, df, goal in wanted.values() %},
+        {{ 'case when {0} > 600 then 1 when {0} > 1e-5 then 1 - exp(-{0}) else {0} * (1 - {0} / 2) end'.format(y ~ ' * ' ~ y ~ ' / ' ~ df) }} as {{ y }}_x
+  {%- endfor %}
+      from {{ source }}
+    ) as points cross join cuped_nodes
+  ) as terms
+  group by {{ columns }}{% for y, df, goal in wanted.values() %}, {{ y }}{% endfor %}
+{%- endmacro %}
+
+
+{#- With u = ln(x / df) / 2, the density is proportional to exp(df·(u - (exp(2u) - 1) / 2)). This sums the
+    side of x that lies away from the peak, and divides by both sides of the peak itself. -#}
+{% macro _chi_square_tail(x, df) -%}
+{%- set area = 'sum(exp(greatest(greatest({0}, 1) * ({1} - (exp(2 * ({1})) - 1) / 2), -650)) * width * node / (1 + node))' %}
+{%- set start = 'ln(least(greatest({0}, 1e-30), 1e9) / greatest({1}, 1)) / 2'.format(x, df) %}
+{%- set side = 'case when {0} >= {1} then 1 else -1 end'.format(x, df) -%}
+case
+      when {{ df }} > 0 and {{ x }} > 100 * {{ df }} + 1200 then 0
+      when {{ df }} > 0 and {{ x }} is not null then case when {{ x }} >= {{ df }} then 0 else 1 end + {{ side }}
+        * {{ area.format(df, start ~ ' + ' ~ side ~ ' * ln(1 + node)') }}
+        / ({{ area.format(df, 'ln(1 + node)') }}
+          + {{ area.format(df, '-ln(1 + node)') }})
+    end
+{%- endmacro %}

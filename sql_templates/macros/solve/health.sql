@@ -1,0 +1,182 @@
+{#- From the moments to cuped_checked: the same rows, with what is known of each metric as a whole.
+    Where Python raises an error, `fault` holds a status and `notes` the cause and the remedy. -#}
+{% macro _health_ctes(d, plan, method, shape) -%}
+{%- set whole = 'over (partition by metric_index)' %}
+{%- set total = 'sum(case when counted then {0} else 0 end) ' ~ whole %}
+{%- set names = {'control': method.control} %}
+{%- for name in method.allocation %}{% do names.update({'planned_' ~ loop.index: name}) %}{% endfor -%}
+cuped_moments as {{ d.fence }}(
+{{ cuped_sql._moments_query(d, plan) }}
+),
+cuped_listed as (
+  select *, coalesce(segment = 'all' and variant is not null, false) as counted
+  from (values
+  {%- for metric in plan.metrics %}
+    {%- set columns = metric.outcomes + metric.covariates %}
+    ({{ loop.index }}, {{ cuped_sql._literal(d, metric.name) }}, {{ metric.outcomes | length }}, {{ columns | length }}, {{ 1 if metric.winsorize else 0 }}
+    {%- for j in shape.numbers %}, {{ cuped_sql._literal(d, columns[j - 1].label) if j <= columns | length else "''" }}{% endfor %})
+    {{- ',' if not loop.last }}
+  {%- endfor %}
+  ) as metrics (metric_index, metric_name, outcomes, numbers, capped{% for j in shape.numbers %}, label_{{ j }}{% endfor %})
+  left join cuped_moments on metric = metric_name
+),
+cuped_totals as {{ d.fence }}(
+  select
+    *,
+    dense_rank() over (partition by metric_index order by variant nulls last) as arm,
+  {%- for alias, name in names.items() %}
+    {{ cuped_sql._matching_variant(d, name, whole) }} as {{ alias }},
+  {%- endfor %}
+  {%- for j in shape.numbers %}
+    {{ total.format('case when numbers >= {0} then n - count_{0} else 0 end'.format(j)) }} as nulls_{{ j }},
+    {{ total.format('case when product_{0}_{0} < {1} then 0 else 1 end'.format(j, d.number.format('1e300'))) }} as wild_{{ j }},
+  {%- endfor %}
+  {%- for switched in [0, 1] %}
+    sum(case when segment = 'all' and variant is null and switched = {{ switched }} then n_rows else 0 end) {{ whole }}
+      as {{ 'in_two' if switched else 'unassigned' }},
+  {%- endfor %}
+    {{ total.format('n') }} as kept_rows,
+    {{ total.format('n_rows') }} as assigned
+  from cuped_listed
+),
+cuped_split as {{ d.fence }}(
+  select
+    *,
+    max(case when counted then arm else 0 end) {{ whole }} as arms,
+    max(case when variant = control then arm else 0 end) {{ whole }} as control_arm,
+  {%- if method.allocation %}
+    {%- set sum = method.allocation.values() | sum %}
+    {%- set expected %}(assigned * case variant
+      {%- for weight in method.allocation.values() %} when planned_{{ loop.index }} then {{ cuped_sql._float_literal(d, weight / sum) }}
+      {%- endfor %} end)
+    {%- endset %}
+    min(case when counted and {{ expected }} is null then variant end) {{ whole }} as unplanned,
+    {{ total.format('power(n_rows - {0}, 2) / {0}'.format(expected)) }}
+    {%- for weight in method.allocation.values() %}
+      + case when planned_{{ loop.index }} is null then assigned * {{ cuped_sql._float_literal(d, weight / sum) }} else 0 end
+    {%- endfor %} as mismatch
+  {%- else %}
+    {{ d.double.format('null') }} as mismatch
+  {%- endif %}
+  from cuped_totals
+),
+{%- set faults = cuped_sql._data_faults(d, plan, method, shape) %}
+cuped_checked as {{ d.fence }}(
+  select
+    *,
+    case
+  {%- for status, condition, note in faults %}
+      when {{ condition }} then '{{ status }}'
+  {%- endfor %}
+    end as fault,
+    case
+  {%- for status, condition, note in faults %}
+      when {{ condition }} then '; ' || {{ note }}
+  {%- endfor %}
+      else {{ cuped_sql._metric_notes(d, plan, shape) | join('\n        || ') }}
+    end as notes
+  from cuped_split
+  where case
+    when arms = 0 then coalesce(segment, 'all') = 'all'
+    when arms > {{ shape.most_variants }} then counted and arm = 1
+    else variant is not null
+  end
+)
+{%- endmacro %}
+
+
+{#- The variant with this text. Failing that, the only one with its meaning: 0 finds 0.00, and true finds True. -#}
+{% macro _matching_variant(d, name, window) %}
+  {% set exact = 'max(case when variant = ' ~ cuped_sql._literal(d, name) ~ ' then variant end) ' ~ window %}
+  {% if name.lower() in ['true', 'false'] %}
+    {% set alike = "lower(variant) = '" ~ name.lower() ~ "'" %}
+  {% elif name | float(1e300) | abs < 1e300 %}
+    {% set alike = d.try_double.format('variant') ~ ' = ' ~ cuped_sql._float_literal(d, name) %}
+  {% else %}
+    {% do return(exact) %}
+  {% endif %}
+  {% set loose = '(case when ' ~ alike ~ ' then variant end) ' ~ window %}
+  {% do return('coalesce({0},\n      case when min{1} = max{1} then min{1} end)'.format(exact, loose)) %}
+{% endmacro %}
+
+
+{#- (status, condition, note), first match first. These are the errors of cuped_sql/moments/guards.py. -#}
+{% macro _data_faults(d, plan, method, shape) %}
+  {% set variant, unit = '"' ~ plan.variant.label ~ '"', '"' ~ (plan.unit.label if plan.unit else 'unit') ~ '"' %}
+  {% set faults = [] %}
+  {% for status, condition, note in [
+    ('no_rows', 'arms = 0', 'no row has a variant in ' ~ variant ~ '. Check the filters and dates of the input'),
+    ('too_many_variants', 'arms > ' ~ shape.most_variants,
+      variant ~ ' has more than ' ~ shape.most_variants ~ ' values. Name the column that holds the variant'),
+    ('null_units', 'null_units > 0', unit ~ ' is NULL on some rows. Fill them in or filter them out'),
+    ('repeated_units', 'repeated_rows > 0', unit ~ ' must have one row per unit. Aggregate to one row per unit'),
+    ('no_control', 'control is null',
+      'no rows have ' ~ variant ~ ' = "' ~ method.control ~ '". Set control to one of the variants in these rows'),
+    ('one_variant', 'arms = 1', variant ~ ' holds only the control. Check the filters of the input'),
+  ] if plan.unit or not status.endswith('_units') %}
+    {% do faults.append((status, condition, cuped_sql._literal(d, note))) %}
+  {% endfor %}
+
+  {% set about = "'\"' || {0} || '\" {1}'" %}
+  {% if method.allocation %}
+    {% do faults.append(('unplanned_variant', 'unplanned is not null',
+      about.format('unplanned', 'has no weight in allocation. Give every variant a weight'))) %}
+  {% endif %}
+  {% for j in shape.outcomes %}
+    {% if plan.metrics | selectattr('winsorize') | list %}
+      {% do faults.append(('constant_cap', 'flat_{0} = 1'.format(j),
+        about.format('label_' ~ j, 'would be constant under its cap. Raise winsorize or remove it'))) %}
+    {% endif %}
+    {% do faults.append(('null_values', 'outcomes >= {0} and nulls_{0} > 0'.format(j),
+      about.format('label_' ~ j, 'is NULL on some rows. Set missing: zero if NULL means that nothing happened,'
+        ~ ' or missing: drop if it means unknown'))) %}
+  {% endfor %}
+  {% for j in shape.numbers %}
+    {% do faults.append(('not_finite', 'wild_{0} > 0'.format(j),
+      about.format('label_' ~ j, 'holds NaN, infinity or values too large to square. Correct them, or make them NULL'))) %}
+  {% endfor %}
+  {% do return(faults) %}
+{% endmacro %}
+
+
+{#- What was done to a metric's rows. Each part is empty or opens with "; ". -#}
+{% macro _metric_notes(d, plan, shape) %}
+  {% set parts = [cuped_sql._count_note('unassigned', "'; '", 'row', ' with a NULL variant left out')] %}
+  {% if plan.switched %}
+    {% do parts.append(cuped_sql._count_note('in_two', "'; '", 'unit', ' seen in two variants left out')) %}
+  {% endif %}
+  {% if 'drop' in plan.metrics | map(attribute='missing') | list %}
+    {% do parts.append(cuped_sql._count_note('assigned - kept_rows', "'; '", 'row', ' with a NULL value dropped')) %}
+  {% endif %}
+  {% for j in shape.outcomes if plan.metrics | selectattr('winsorize') | list %}
+    {% do parts.append("case when capped = 1 and outcomes >= {0} then '; ' || label_{0} || ' capped at ' || {1} else '' end"
+      .format(j, cuped_sql._six_digits('cap_' ~ j))) %}
+  {% endfor %}
+  {% for j in shape.covariates %}
+    {% set note = cuped_sql._count_note('nulls_' ~ j, "'; ' || label_" ~ j ~ " || ' is NULL on '", 'row', ', kept with a flag') %}
+    {% do parts.append('case when nulls_' ~ j ~ ' < kept_rows then ' ~ note ~ " else '' end") %}
+  {% endfor %}
+  {% do return(parts) %}
+{% endmacro %}
+
+
+{#- Engines share no number format, so this and the next macro spell out Python's. -#}
+{% macro _count_note(count, before, noun, after) -%}
+case when {{ count }} > 0 then {{ before }} || regexp_replace(
+  {%- for start in [2, 5, 8, 11] %}substr('' || cast({{ count }} + 1e12 as bigint), {{ start }}, 3){{ " || ',' || " if not loop.last }}
+  {%- endfor %}, '^[0,]+', '')
+          || case when {{ count }} = 1 then ' {{ noun }}' else ' {{ noun }}s' end || '{{ after }}' else '' end
+{%- endmacro %}
+
+
+{% macro _six_digits(x) -%}
+{%- set e = 'cast(floor(ln(nullif(abs({0}), 0) * 1.0000005) / 2.302585092994046) as integer)'.format(x) %}
+{%- set plain = e ~ ' between -4 and 5' %}
+{%- set point = 'case when {0} then {1} else 0 end'.format(plain, e) %}
+{%- set digits = "substr('0000', 1, greatest(-{0}, 0)) || cast(round(abs({1}) / power(10, {2} - 5)) as bigint)".format(point, x, e) -%}
+case when {{ x }} = 0 then '0' else case when {{ x }} < 0 then '-' else '' end
+          || regexp_replace(substr({{ digits }}, 1, greatest({{ point }}, 0) + 1)
+            || '.' || substr({{ digits }}, greatest({{ point }}, 0) + 2), '[.]?0*$', '')
+          || case when {{ plain }} then '' else case when {{ e }} < 0 then 'e-' else 'e+' end
+            || case when abs({{ e }}) < 10 then '0' else '' end || abs({{ e }}) end end
+{%- endmacro %}

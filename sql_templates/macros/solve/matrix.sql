@@ -1,0 +1,110 @@
+{#- The columns of the metrics' matrices, by position:
+      numbers     1.., a metric's outcomes and then its covariates, as in the moments
+      outcomes    those of them that are an outcome of some metric
+      covariates  those of them that are a covariate of some metric
+      flags       position -> the covariate whose NULLs it marks
+      pivots      covariates and flags, in the order in which they are partialled out
+    A position that a metric has no use for holds zeros. `carried` is what every step passes on. -#}
+{% macro _matrix_shape(plan) %}
+  {% set sizes, firsts, outcomes = [], [], [] %}
+  {% for metric in plan.metrics %}
+    {% do sizes.append(metric.outcomes | length + metric.covariates | length) %}
+    {% do outcomes.append(metric.outcomes | length) %}
+    {% if metric.covariates %}{% do firsts.append(metric.outcomes | length + 1) %}{% endif %}
+  {% endfor %}
+  {% set numbers = range(1, sizes | max + 1) | list %}
+  {% set covariates = numbers[firsts | min - 1:] if firsts else [] %}
+  {% set flags = {} %}
+  {% for j in covariates %}{% do flags.update({numbers | length + loop.index: j}) %}{% endfor %}
+  {% do return({
+    'numbers': numbers,
+    'outcomes': numbers[:outcomes | max],
+    'covariates': covariates,
+    'flags': flags,
+    'pivots': covariates + flags | list,
+    'all': numbers + flags | list,
+    'most_variants': 100,
+    'carried': 'metric_index, metric_name, segment_name, segment_level, control, mismatch, fault, notes',
+  }) %}
+{% endmacro %}
+
+
+{#- The sum of the products of two columns, with each NULL covariate filled. -#}
+{% macro _filled_products(shape) %}
+  {% set products = {} %}
+  {% for i in shape.all %}
+    {% for j in shape.all[i - 1:] %}
+      {% set a, b = shape.flags.get(i, i), shape.flags.get(j, j) %}
+      {% set both = 'absent_' ~ a if a == b else 'gap_count_' ~ [a, b] | sort | join('_') %}
+      {% set a_fill, b_fill = ('' if i in shape.flags else 'fill_' ~ a ~ ' * '), ('' if j in shape.flags else 'fill_' ~ b ~ ' * ') %}
+      {% set terms = ['product_' ~ i ~ '_' ~ j] if j not in shape.flags else [] %}
+      {% if a != b and i not in shape.flags and b in shape.covariates %}{% do terms.append(b_fill ~ 'gap_sum_' ~ a ~ '_' ~ b) %}{% endif %}
+      {% if a != b and j not in shape.flags and a in shape.covariates %}{% do terms.append(a_fill ~ 'gap_sum_' ~ b ~ '_' ~ a) %}{% endif %}
+      {% if a in shape.covariates and b in shape.covariates %}{% do terms.append(a_fill ~ b_fill ~ both) %}{% endif %}
+      {% do products.update({(i, j): terms | join(' + '), (j, i): terms | join(' + ')}) %}
+    {% endfor %}
+  {% endfor %}
+  {% do return(products) %}
+{% endmacro %}
+
+
+{#- From cuped_checked to cuped_scatter: row i of each variant's centred cross-products, as s_1, s_2...
+
+    Each column is divided by a power of two near its size. That costs no digits, and it leaves the
+    later steps far from overflow and underflow whatever the units are. -#}
+{% macro _matrix_ctes(d, shape) -%}
+{%- set fit = 'over (partition by metric_index, segment, segment_value)' %}
+{%- set products = cuped_sql._filled_products(shape) %}
+{%- set totals, scales = {}, {} %}
+{%- for j in shape.all %}
+  {%- set gaps = ' + fill_{0} * absent_{0}'.format(j) if j in shape.covariates else '' %}
+  {%- do totals.update({j: 'absent_' ~ shape.flags[j] if j in shape.flags else 'sum_' ~ j ~ gaps}) %}
+  {%- do scales.update({j: '1' if j in shape.flags else 'scale_' ~ j}) %}
+{%- endfor -%}
+cuped_fits as {{ d.fence }}(
+  select
+    *,
+  {%- for j in shape.covariates %}
+    case when numbers >= {{ j }} then n - count_{{ j }} else 0 end as absent_{{ j }},
+    coalesce(sum(sum_{{ j }}) {{ fit }} / nullif(sum(count_{{ j }}) {{ fit }}, 0), 0) as fill_{{ j }},
+  {%- endfor %}
+  {%- for j in shape.numbers %}
+    {%- set size = 'sqrt(abs(sum(product_{0}_{0}) {1})) + case when outcomes >= {0} then abs(shift_{0}) else 0 end'.format(j, fit) %}
+    case when fault is null then coalesce(power(2, floor(1.4427 * ln(nullif({{ size }}, 0)))), 1) else 1 end as scale_{{ j }},
+  {%- endfor %}
+    dense_rank() over (order by metric_index, segment, segment_value) as fit,
+    fault is null and n > 0 as live
+  from cuped_checked
+),
+cuped_gram as {{ d.fence }}(
+  select
+    metric_index, metric_name, coalesce(segment, 'all') as segment_name, coalesce(segment_value, 'all') as segment_level,
+    case when coalesce(fault, '') not in ('no_rows', 'too_many_variants', 'null_units', 'repeated_units', 'unplanned_variant')
+      then mismatch end as mismatch,
+    control, fault, notes, fit, variant, arm, arms, control_arm, outcomes, i,
+    case when live then n else 0 end as n,
+    case i {%- for j in shape.numbers %} when {{ j }} then label_{{ j }}{% endfor %} end as label,
+    case i {%- for j in shape.numbers %} when {{ j }} then scale_{{ j }}{% endfor %} else 1 end as scale,
+    case when fault is not null or i > outcomes then 0 {%- for j in shape.outcomes %} when i = {{ j }} then shift_{{ j }}{% endfor %} end as shift,
+    case when not live then 0 {%- for i in shape.all %} when i = {{ i }} then {{ totals[i] }}{% endfor %} end as total
+  {%- for j in shape.all %},
+    case when not live then 0 {%- for i in shape.all %} when i = {{ i }} then {{ products[i, j] }}{% endfor %} end / {{ scales[j] }} as g_{{ j }},
+    case when live then ({{ totals[j] }}) / nullif(n, 0) / {{ scales[j] }} else 0 end as mean_{{ j }}
+  {%- endfor %}
+  from cuped_fits cross join {{ cuped_sql._integers(1, shape.all | length) }} as positions
+  where case {%- for i, j in shape.flags.items() %} when i = {{ i }} then nulls_{{ j }}{% endfor %} when i <= numbers then 1 else 0 end > 0
+),
+cuped_scatter as {{ d.fence }}(
+  select
+    {{ shape.carried }},
+    fit, variant, arm, arms, control_arm, outcomes, i, n, label, scale, shift / scale as shift,
+    {{ d.flush_scaled.format('coalesce(total / nullif(n, 0) / scale, 0)') }} as centre,
+    abs(case i {%- for j in shape.all %} when {{ j }} then {{ d.flush_scaled.format('g_' ~ j ~ ' / scale') }}{% endfor %} end) as squares,
+    greatest(1e-12, n / 9007199254740992) as rounding
+  {%- for j in shape.all %},
+    {{ d.flush_scaled.format('mean_' ~ j) }} as centre_{{ j }},
+    {{ d.flush_scaled.format('(g_{0} - total * mean_{0}) / scale'.format(j)) }} as s_{{ j }}
+  {%- endfor %}
+  from cuped_gram
+)
+{%- endmacro %}

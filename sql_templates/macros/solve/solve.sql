@@ -1,0 +1,177 @@
+{#- From cuped_scatter to cuped_solved. This is cuped_sql/stats/fit.py in SQL.
+
+    Each variant's rows are repeated for every `target`, the variant that is compared with control, and
+    for several jobs that all take the same steps:
+      adjusted  the fit. Its matrix adds up the cross-products within variants.
+      plain     the same, with no covariate partialled out.
+      balance   the Wald test. Its matrix is that of the target and control as one group.
+      overall   all variants as one group, to find covariates that are confounded with the variant.
+    `task` numbers each job of each fit and target.
+
+    Every CTE from the moments to the result is read exactly once, so an engine that inlines CTEs still
+    scans the input once. That is why rows meet through windows and constant lists, never self-joins. -#}
+{% macro _solve_ctes(d, method, shape) -%}
+{%- set across = cuped_sql._among(d, 'task, i') %}
+{%- set sides = {'t': 'target', 'c': 'control_arm'} %}
+{%- set adjusts = shape.pivots and method.estimator != 'unadjusted' %}
+{%- set passes = 2 if adjusts and shape.covariates | length > 1 else 1 %}
+{%- set counted = "case when job = 'overall' and n < 2 then 0 else n end" %}
+{%- set columns = 'fit, target, treatment, job, task, arm, control_arm, outcomes, i, n, label, scale, shift, noise, rounding,'
+  ~ '\n    n_t, n_c, n_all, offset_t, offset_c, offset_own, floor_t, floor_c, s_' ~ shape.all | join(', s_') -%}
+cuped_pairs as {{ d.fence }}(
+  select
+    cuped_scatter.*,
+    targets.i as target,
+    max(case when arm = targets.i and arms <= {{ shape.most_variants }} and arm <> control_arm then variant end)
+      {{ cuped_sql._among(d, 'metric_index, targets.i') }} as treatment
+  from cuped_scatter cross join {{ cuped_sql._integers(1, shape.most_variants) }} as targets
+  where targets.i = case
+    when arms not between 2 and {{ shape.most_variants }} then 1
+    when targets.i <= arms and targets.i <> control_arm then targets.i
+  end
+),
+cuped_jobs as {{ d.fence }}(
+  select
+    *,
+    case when job in ('balance', 'overall') then {{ counted }} else 0 end as n_between,
+    centre - case when i > outcomes
+      then sum({{ counted }} * centre) {{ across }} / greatest(sum({{ counted }}) {{ across }}, 1) else 0 end as offset_own,
+    sqrt(rounding * squares) as noise
+  from (
+    select *, (fit * {{ shape.most_variants }} + target) * 4 + job_index as task
+    from cuped_pairs cross join (values (0, 'adjusted'), (1, 'plain'), (2, 'balance'){{ ", (3, 'overall')" if adjusts }}) as jobs (job_index, job)
+    where case job when 'plain' then i <= outcomes when 'balance' then arm in (target, control_arm) else true end
+  ) as tasks
+),
+cuped_pooled as {{ d.fence }}(
+  select
+    *,
+  {%- for side, arm in sides.items() %}
+    {%- set own = 'sum(case when arm = ' ~ arm ~ ' then {0} else 0 end) ' ~ across %}
+    {{ own.format('n') }} as n_{{ side }},
+    {{ own.format('offset_own') }} as offset_{{ side }},
+    {{ own.format('rounding * sqrt(squares / greatest(n, 1))') }} as floor_{{ side }},
+  {%- endfor %}
+    sum(n) {{ across }} as n_all,
+    min(arm) {{ across }} as first_arm,
+    sqrt(greatest(1e-12, sum(n) {{ across }} / 9007199254740992) * sum(squares) {{ across }}) as blur
+  {%- for j in shape.all %},
+    sum(s_{{ j }} + n_between * offset_own * centre_{{ j }}) {{ across }} as pooled_{{ j }}
+  {%- endfor %}
+  from cuped_jobs
+),
+cuped_allowed_0 as {{ d.fence }}(
+  select
+    {{ shape.carried }},
+    {{ columns }}, blur, pooled_{{ shape.all | join(', pooled_') }},
+    case when i > outcomes{{ " and job = 'balance'" if not adjusts }} then 1 else 0 end as allowed_0,
+    case when case i {%- for j in shape.all %} when {{ j }} then pooled_{{ j }}{% endfor %} end > blur * blur then 1 else 0 end as varies
+  from cuped_pooled
+  where job in ('adjusted', 'plain') or arm = first_arm
+),
+{%- for pass in range(passes) %}
+  {%- set carried = shape.carried ~ ',\n    ' ~ columns ~ ', blur, varies, allowed_' ~ pass
+    ~ ('' if loop.last else ', pooled_' ~ shape.all | join(', pooled_')) %}
+{{ cuped_sql._partialling_ctes(d, shape, pass, loop.last, carried) }},
+  {%- if adjusts %}
+{{ cuped_sql._confounding_cte(d, shape, pass, carried if not loop.last else '*') }},
+  {%- endif %}
+{%- endfor %}
+{%- set last = '_' ~ (passes - 1) ~ '_' ~ shape.pivots | length %}
+{%- set kept = 'kept' ~ last ~ (' * allowed_' ~ passes if adjusts else '') %}
+{#- A pass drops whole covariates, and can bring others to light as confounded. Python repeats it until none
+    is. Here the last pass must find none, or leave nothing to fit. #}
+{%- set unsettled = "max(allowed_{0} - allowed_{1}) {2} = 1 and max(case when job = 'adjusted' then {3} end) {2} = 1"
+  .format(passes - 1, passes, cuped_sql._among(d, 'fit, target'), kept) %}
+cuped_solved as {{ d.fence }}(
+  select
+    {{ shape.carried.replace('fault', "case when " ~ unsettled ~ " then 'confounded' else fault end as fault") if passes > 1 else shape.carried }},
+    {{ columns }}, {{ kept }} as kept,
+  {%- for m in shape.outcomes %}
+    case when i = {{ m }} and outcomes >= {{ m }} then 1 when outcomes >= {{ m }} and {{ kept }} = 1 and job = 'adjusted'
+      then {{ d.flush_scaled.format('-theta_' ~ m ~ last) }} else 0 end as residual_{{ m }},
+  {%- endfor %}
+  {%- for side in sides %}
+    {{ kept }} * {{ d.flush_scaled.format('reach_' ~ side ~ last) }} as reach_{{ side }},
+  {%- endfor %}
+    {{ kept }} * (0 {%- for j in shape.pivots %} + w_{{ j }}{{ last }} * s_{{ j }}{% endfor %}) as leverage
+  from {{ 'cuped_allowed_' ~ passes if adjusts else 'cuped_step' ~ last }}
+  where job <> 'overall'
+)
+{%- endmacro %}
+
+
+{#- Frisch-Waugh-Lovell: each step takes one covariate out of every other column. In the end w is the
+    inverse of the covariates' matrix, theta the slopes, and reach that inverse times a variant's offset.
+    A covariate is constant or collinear if what is left of it is within the rounding of its parts.
+    A pass before the final one only finds those, so it keeps just the columns of w that are still to come. -#}
+{% macro _partialling_ctes(d, shape, pass, final, carried) -%}
+{%- set within = cuped_sql._among(d, 'task, arm') %}
+{%- set starts = {'reach_t': 'offset_t', 'reach_c': 'offset_c'} if final else {} %}
+{%- for m in shape.outcomes if final %}{% do starts.update({'theta_' ~ m: 'pooled_' ~ m}) %}{% endfor %}
+{%- for j in shape.pivots %}{% do starts.update({'w_' ~ j: 'pooled_' ~ j}) %}{% endfor %}
+{%- set solved = starts | list -%}
+cuped_step_{{ pass }}_0 as {{ d.fence }}(
+  select {{ carried }}, 0 as kept_{{ pass }}_0{% for name, start in starts.items() %}, {{ start }} as {{ name }}_{{ pass }}_0{% endfor %}
+  from cuped_allowed_{{ pass }}
+)
+{%- for p in shape.pivots %},
+  {%- set was, now = '_' ~ pass ~ '_' ~ loop.index0, '_' ~ pass ~ '_' ~ loop.index %}
+  {%- set factor = d.flush_scaled.format('w_' ~ p ~ was) %}
+  {%- do solved.remove('w_' ~ p) %}
+cuped_pivot{{ now }} as {{ d.fence }}(
+  select
+    *,
+  {%- for name in solved %}
+    sum(case when i = {{ p }} then {{ d.flush_scaled.format(name ~ was) }} else 0 end) {{ within }} as {{ name }}_p,
+  {%- endfor %}
+    sum(case when i = {{ p }} then allowed_{{ pass }} * {{ factor }} else 0 end) {{ within }} as rest,
+    sum(blur * case when i = {{ p }} then 1 else kept{{ was }} * abs({{ factor }}) end) {{ within }} as bound
+  from cuped_step{{ was }}
+),
+cuped_step{{ now }} as {{ d.fence }}(
+  select
+    {{ carried }},
+  {%- for name in solved %}
+    stays * {{ name }}{{ was }} + gain * {{ name }}_p as {{ name }}{{ now }},
+  {%- endfor %}
+    {{ 'gain as w_' ~ p ~ now ~ ', ' if final }}kept{{ was }} + 1 - stays as kept{{ now }}
+  from (
+    select
+      *,
+      case when rest > bound * bound then case when i = {{ p }} then 1 else -({{ factor }}) end / nullif(rest, 0) else 0 end as gain,
+      case when rest > bound * bound and i = {{ p }} then 0 else 1 end as stays
+    from cuped_pivot{{ now }}
+  ) as tested
+)
+  {%- if final %}{% do solved.append('w_' ~ p) %}{% endif %}
+{%- endfor %}
+{%- endmacro %}
+
+
+{#- A column that varies between variants and not within them is confounded with the effect, and its whole
+    covariate goes: the value and its flag. -#}
+{% macro _confounding_cte(d, shape, pass, carried) -%}
+{%- set last = '_' ~ pass ~ '_' ~ shape.pivots | length %}
+{%- set flag = 'i > ' ~ shape.numbers | length %}
+{%- set covariate = cuped_sql._among(d, 'fit, target, case when {0} then i - {1} else i end'.format(flag, shape.flags | length)) -%}
+cuped_allowed_{{ pass + 1 }} as {{ d.fence }}(
+  select
+    {{ carried }},
+    case when job <> 'balance' and 1 in (
+  {%- for rows in [flag, 'not ' ~ flag] %}
+    {%- for fitted in ['kept' ~ last, 'varies'] %}
+      min(case when {{ rows }} then case job when 'overall' then {{ fitted }} when 'adjusted' then 1 - {{ fitted }} end end)
+        {{ covariate }}{{ ',' if loop.first or rows == flag }}
+    {%- endfor %}
+  {%- endfor %}
+    ) then 0 else allowed_{{ pass }} end as allowed_{{ pass + 1 }}
+  from cuped_step{{ last }}
+)
+{%- endmacro %}
+
+
+{#- The window over the rows that share these keys. -#}
+{% macro _among(d, keys) %}
+  {% do return(d.among.format(keys)) %}
+{% endmacro %}

@@ -1,0 +1,195 @@
+"""A file's shape: delimiters, titles, empty rows, the header, compression and patterns."""
+
+import gzip
+import logging
+
+import duckdb
+import polars as pl
+import pytest
+
+import cuped_sql as cs
+from tests.sources.file.saved import CSV, HEADER, ROWS, from_sql, run, run_sql, save, text
+from tests.support.checks import AS_T, T, assert_row, assert_says, experiment
+
+BODY = "".join(ROWS)
+FORMS = {
+    "bom": "\ufeff" + CSV,
+    "bom before a quoted name in use": '\ufeff"y",x,variant\n'
+    + "".join(f"{y},{x},{v}\n" for _, v, x, y in zip(*T.values(), strict=True)),
+    "crlf": CSV.replace("\n", "\r\n"),
+    "cr": CSV.replace("\n", "\r"),
+    "no last newline": CSV.rstrip(),
+    "semicolons": text(";", note=["a, b, c, d, e, f"] * 8),
+    "tabs": text("\t"),
+    "pipes": text("|"),
+    "title": "Checkout test, March\n\n" + CSV,
+    "padded title": "Checkout test;;;\r\n;;;\r\nExported;2026;;\r\n" + text(";").replace("\n", "\r\n"),
+    "title that names a column": "variant\n" + CSV,
+    "title of two lines": '"Checkout\ntest",,,\n' + CSV,
+    "excel hint": "sep=;\n" + text(";"),
+    "empty rows": "\n" + HEADER + "\n,,,\n" + BODY + " , , ,\n,,,\n\n",
+    "short empty rows": HEADER + "  \n" + BODY + ",\n\t\n",
+    "short empty rows far down": CSV + ",,,\n" * 300 + "  \n,\n",
+    "header case and spaces": " User_ID , VARIANT,X\xa0,  Y \n" + BODY,
+    "spaces around values": CSV.replace(",", " , "),
+    "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CSV.splitlines()),
+    "quoted newline": text(note=['"one,\n""two"""'] * 8),
+    "apostrophes": text(note=["'tis", "dogs'"] * 4),
+    "trailing delimiter": CSV.replace("\n", ",\n"),
+    "unused name twice": text(a=[1] * 8, b=[2] * 8).replace("a,b", "a,a"),
+    "names that differ in case": text(Y=[0] * 8),
+    "hash at a line's start": text(user_id=["#1", 2, "#3", 4, 5, 6, 7, "# 8"]),
+    "header repeated": HEADER + "".join(ROWS[:4]) + HEADER + "".join(ROWS[4:]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_saved_form_gives_the_clean_result(tmp_path, form):
+    [row] = run(save(tmp_path, FORMS[form]))
+    assert_row(row, **AS_T, variant="treatment", n_control=4, n_treatment=4)
+    assert not row["notes"]
+
+
+@pytest.mark.parametrize("form", ["padded title", "short empty rows", "header case and spaces"])
+def test_to_sql_reads_the_same_forms(tmp_path, form):
+    assert_row(*run_sql(save(tmp_path, FORMS[form]), unit="user_id"), **AS_T)
+
+
+@pytest.mark.parametrize("name", ["units.csv.gz", "UNITS.TSV.GZ"])
+def test_gzip(tmp_path, name):
+    assert_row(*run(save(tmp_path, gzip.compress(FORMS["padded title"].encode()), name)), **AS_T)
+
+
+def test_windows_1252_is_not_sent_back_to_latin_1(tmp_path):
+    with pytest.raises(cs.DataError, match=r"Windows-1252.*CSV UTF-8"):
+        run(save(tmp_path, text(note=["5 €"] * 8).encode("cp1252")), {"encoding": "latin-1"})
+
+
+def test_an_archive_is_named_as_one(tmp_path):
+    with pytest.raises(cs.SpecError, match="Unpack it"):
+        run(save(tmp_path, b"PK\x03\x04", "units.csv.zip"))
+
+
+def test_a_row_with_an_id_alone_is_counted(tmp_path):
+    [row] = run(save(tmp_path, CSV + "9,,,\n"))
+    assert "1 row with a NULL variant" in row["notes"]
+
+
+LATIN = text(city=["Zürich"] * 8).encode("latin-1")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", ["is empty"]),
+        ("\n \n", ["is empty"]),
+        (HEADER, ["no rows"]),
+        (CSV + "8 rows exported\n", ["line 10", "8 rows exported", "footer"]),
+        (HEADER + "0,control\n" + BODY, ["line 2", "0,control"]),
+        (HEADER + "0,control,1,2,5\n" + BODY, ["line 2", "decimal comma"]),
+        (HEADER + " \n0,control,1\n" + BODY, ["too few fields", "control"]),
+        (CSV.replace("3,control", '3,"control'), ["line 4", "unbalanced quote"]),
+        ('"Checkout" test\n' + CSV + '9,"control",1,1\n', ["header"]),
+        (CSV.replace("\n", "\r\n", 3), ["line ending"]),
+        (BODY + HEADER + BODY, ["row 1", "looks like data", "skip: 8"]),
+        (HEADER.replace("user_id", "y") + BODY, ['"y" more than once', "1 and 4"]),
+        (HEADER.replace("y", "yy") + BODY, ['no column "y"', '"yy"']),
+        (BODY, ['no column "variant"']),
+        (text(":"), ["one column", "--delimiter"]),
+        (HEADER + "".join(f"r,{row}" for row in ROWS), ["line 2", "row.names"]),
+        (CSV.replace("\n", "\r\n").replace("user_id", '"user\nid"'), ["first row holds a line break"]),
+        (LATIN, ["not utf-8", "line 2", "--encoding"]),
+        (CSV.encode("utf-16"), ["not utf-8", "utf-16"]),
+    ],
+    ids=lambda each: each[0] if isinstance(each, list) else "",
+)
+def test_a_fault_is_named(tmp_path, content, words):
+    with pytest.raises((cs.DataError, cs.SpecError)) as caught:
+        run(save(tmp_path, content))
+    assert_says(caught.value, *words)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (LATIN, {"encoding": "latin-1"}),
+        (text("\t").encode("utf-16"), {"encoding": "UTF-16"}),
+        (text(":"), {"delimiter": ":"}),
+        (BODY + HEADER + BODY, {"skip": 8}),
+    ],
+    ids=["latin-1", "utf-16", "delimiter", "skip"],
+)
+def test_the_option_named_settles_it(tmp_path, content, options):
+    assert_row(*run(save(tmp_path, content), options), **AS_T)
+
+
+def test_a_ragged_row_far_down_has_its_line(tmp_path):
+    with pytest.raises(cs.DataError, match=r"line 80002: 'Total,9'"):
+        run(save(tmp_path, HEADER + BODY * 10_000 + "Total,9\n"))
+
+
+def test_what_would_need_an_extension_is_refused_first(tmp_path):
+    with pytest.raises(cs.SpecError, match=r"units\.xlsx.*Save the sheet as CSV"):
+        cs.analyze(experiment(str(save(tmp_path, b"PK\3\4", "units.xlsx"))))
+    with pytest.raises(cs.SpecError, match=r"source\.encoding"):
+        experiment({"file": "units.csv", "encoding": "shift_jis"})
+
+
+def test_csv_files_may_differ_in_layout_and_types(tmp_path):
+    save(tmp_path, HEADER + "".join(ROWS[:2]), "a.csv")
+    save(tmp_path, HEADER + "".join(ROWS[2:4]), "[d].csv")
+    save(tmp_path, "Title\nY;X;Variant\n7.0;2;treatment\n8;3;treatment\n", "c.csv")
+    save(tmp_path, "variant,y,x\ntreatment,11,4.0\ntreatment,12,5e0\n", "d.csv")
+    save(tmp_path, HEADER, "e.csv")
+    assert_row(*run(tmp_path / "*.csv"), **AS_T)
+    save(tmp_path, "variant,y\ntreatment,1\n", "f.csv")
+    with pytest.raises(cs.SpecError, match=r'"x" is in other files but not in .*f\.csv'):
+        run(tmp_path / "*.csv")
+
+
+def test_parquet_files_may_differ_in_order_and_types(tmp_path):
+    pl.DataFrame(T)[:4].write_parquet(tmp_path / "a.parquet")
+    later = pl.DataFrame(T)[4:].select(reversed(T)).with_columns(pl.col("y") + 0.25)
+    later.write_parquet(tmp_path / "b.parquet")
+    assert_row(*run(tmp_path / "*.parquet"), estimate=2.95)
+    for other, words in (later.drop("x"), '"x" is in'), (later.cast({"x": pl.Float32}), "4-byte"):
+        other.write_parquet(tmp_path / "b.parquet")
+        with pytest.raises(cs.SpecError, match=words):
+            run(tmp_path / "*.parquet")
+
+
+def test_a_folder_name_is_not_a_column_of_a_csv_file(tmp_path):
+    (folder := tmp_path / "c1=7").mkdir()
+    assert_row(*run(save(folder, CSV, "O'Brien [1].csv")), **AS_T)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(CSV, CSV.replace("x,y", "y,x")), ("Title\n\n" + CSV, CSV)],
+    ids=["columns swapped", "title gone"],
+)
+def test_stored_sql_fails_on_a_file_whose_layout_changed(tmp_path, before, after):
+    asked = experiment(save(tmp_path, before))
+    sql = cs.to_sql(asked)
+    save(tmp_path, after)
+    with pytest.raises(duckdb.Error, match="cuped-sql: "):
+        from_sql(asked, sql)
+
+
+def test_sql_can_be_written_before_its_file(tmp_path):
+    asked = experiment(tmp_path / "units.csv")
+    sql = cs.to_sql(asked)
+    save(tmp_path, text(";", user_id=["#1", *range(7)]) + ";;;\n")
+    [row] = from_sql(asked, sql)
+    assert_row(row, **AS_T)
+    assert not row["notes"]
+
+
+def test_a_clean_file_is_read_in_full_once(tmp_path, caplog):
+    with caplog.at_level(logging.DEBUG, "cuped_sql"):
+        results = cs.analyze(experiment(save(tmp_path, CSV)))
+    [scan] = results.sql
+    assert scan.count("read_csv") == scan.count("auto_detect = false") == 1
+    assert (
+        sum("txid" not in line for line in caplog.messages) == 4
+    )  # the path, the layout, the head, the scan

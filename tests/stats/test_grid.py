@@ -1,0 +1,71 @@
+"""Every option against the row-level reference, in every column of the result."""
+
+from functools import cache
+
+import pytest
+
+from cuped_sql.spec.experiment import ESTIMATORS, SE_TYPES
+from tests.support import reference
+from tests.support.checks import SPEC, analyze, assert_same, shop, shop_table, through_query, through_sql
+
+METHODS = [
+    (estimator, se_type)
+    for estimator in ESTIMATORS
+    for se_type in SE_TYPES
+    if estimator != "three_step" or se_type in ("welch", "classical")
+]
+COMPLETE = {
+    "plain": {"value": "y"},
+    "mean": {"value": "y", "covariates": ["x"]},
+    "category": {"value": "y", "covariates": ["x", "pre_orders", {"category": "country"}]},
+    "ratio": {"value": "y", "per": "orders", "covariates": ["x", "pre_orders"]},
+    "capped": {"value": "y", "covariates": ["x"], "winsorize": 0.93},
+}
+GAPS = {
+    "new_users": {"value": "y", "covariates": ["x_gaps", "pre_orders_gaps", {"category": "country"}]},
+    "zeroed": {"value": "y_gaps", "covariates": ["x_gaps"], "missing": "zero", "winsorize": 0.9},
+    "dropped": {"value": "y_gaps", "covariates": ["x"], "missing": "drop"},
+    "ratio": {
+        "value": "y_gaps",
+        "per": "orders_gaps",
+        "covariates": ["x_gaps"],
+        "missing": "drop",
+        "winsorize": 0.9,
+    },
+}
+
+
+def spec_for(estimator, se_type, gaps, segmented):
+    return SPEC | {
+        "estimator": estimator,
+        "se_type": se_type,
+        "cluster": "store" if se_type.startswith("cr") else None,
+        "variant": "variant_gaps" if gaps else "variant",
+        "metrics": GAPS if gaps else COMPLETE,
+        "segments": ["country", "platform"] if segmented else [],
+        "allocation": {"control": 2, "a": 1, "b": 1},
+    }
+
+
+@cache
+def expected(*options):
+    return reference.analyze(shop(), **spec_for(*options))
+
+
+@pytest.mark.parametrize("segmented", [False, True], ids=["overall", "segments"])
+@pytest.mark.parametrize("gaps", [False, True], ids=["complete", "gaps"])
+@pytest.mark.parametrize(("estimator", "se_type"), METHODS)
+def test_analyze(engine, estimator, se_type, gaps, segmented):
+    options = estimator, se_type, gaps, segmented
+    assert_same(analyze(engine, shop_table(engine), **spec_for(*options)), expected(*options))
+
+
+@pytest.mark.parametrize("route", [through_query, through_sql])
+@pytest.mark.parametrize("gaps", [False, True], ids=["complete", "gaps"])
+@pytest.mark.parametrize(
+    ("estimator", "se_type"),
+    [("cuped", "welch"), ("lin", "classical"), ("three_step", "welch"), ("lin", "cr2")],
+)
+def test_the_other_routes(engine, route, estimator, se_type, gaps):
+    options = estimator, se_type, gaps, True
+    assert_same(route(engine, shop_table(engine), **spec_for(*options)), expected(*options))
