@@ -19,7 +19,7 @@ class Column:
     label: str
     """As the spec spells it."""
     sql: str
-    kind: Kind | Literal["narrow"]
+    kind: Kind | Literal["small_integer"]
     """Narrow is for whole numbers so small that a product of two fits in 32 bits."""
 
 

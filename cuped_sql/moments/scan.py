@@ -35,7 +35,7 @@ def scans_of(dialect: str, metrics: tuple[MetricPlan, ...]) -> list[dict[str, An
 def prepare(warehouse: Warehouse, plan: Plan, relation: Relation) -> Plan:
     """Everything that comes before the moments: the cheap refusals first."""
     plan = _surveyed(warehouse, plan, relation)
-    if (relation.rows or 0) > SMALL_ROWS and warehouse.dialect.record["narrow"]:
+    if (relation.rows or 0) > SMALL_ROWS and warehouse.dialect.record["small_integer"]:
         plan = _narrowed(warehouse, plan)
     if not relation.unique:
         _check_units(warehouse, plan)
@@ -47,7 +47,7 @@ def _surveyed(warehouse: Warehouse, plan: Plan, relation: Relation) -> Plan:
     if relation.sample == relation.sql and len(keys) == 1:  # too many variants show soon enough in the scan
         keys = []
     covariates = list(dict.fromkeys(column for metric in plan.metrics for column in metric.covariates))
-    covariates = covariates[: warehouse.dialect.record["width"]]
+    covariates = covariates[: warehouse.dialect.record["max_columns"]]
     if not relation.sample or not (keys or covariates):
         return plan
     [counts] = warehouse.rows(warehouse.dialect.survey_query(relation.sample, keys, covariates))
@@ -67,7 +67,7 @@ def _narrowed(warehouse: Warehouse, plan: Plan) -> Plan:
         return plan
     [found] = warehouse.rows(warehouse.dialect.extremes_query(plan.source, whole))
     narrow = {
-        column: replace(column, kind="narrow")
+        column: replace(column, kind="small_integer")
         for column, low, high in zip(whole, found[::2], found[1::2], strict=True)
         if low is not None and max(-low, high) ** 2 < 2**31
     }

@@ -69,7 +69,7 @@ class SecondPass:
         # A query takes as many (metric, variant) targets as are sure to fit the engine's select list.
         targets = [(metric, t) for metric in range(len(batch.metrics)) for t in range(variants)]
         each = 2 * len(wanted) * (2 * shape.summed + 3) + shape.summed**2
-        step = max(1, self.warehouse.dialect.record["width"] // each)
+        step = max(1, self.warehouse.dialect.record["max_columns"] // each)
         places = np.column_stack([shape.keys.fit, shape.variant, shape.levels])[batch.cells]
         distinct = batch.cells[np.unique(places, axis=0, return_index=True)[1]]
         for segment in np.unique(shape.keys.segment[distinct]):

@@ -130,7 +130,7 @@ def open_duckdb(path: str, write: bool = False) -> Iterator[Duck]:
             ) from None
         raise WarehouseError(f'Cannot open "{path}": {error}') from None
     with closing(connection):
-        connection.execute(Dialect("duckdb").record["quiet"])
+        connection.execute(Dialect("duckdb").record["no_progress_bar"])
         yield Duck(connection)
 
 

@@ -53,7 +53,7 @@ def open_units(warehouse: Warehouse, raw: Raw, select: str, notes: list[str]) ->
     dialect = warehouse.dialect
     relation = described(warehouse, dialect.units_source(select), LABEL, stored=False)
     relation = replace(_with_roles(relation, raw), notes=notes, unique=True)
-    if not dialect.record["scratch"]:
+    if not dialect.record["create_temporary"]:
         yield relation
         return
     name = f"cuped_units_{uuid4().hex[:8]}"

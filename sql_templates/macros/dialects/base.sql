@@ -4,9 +4,9 @@
     In the entries on time, `utc` and `local` are naive timestamps, {1} is a zone's name or a number of days,
     and no result may depend on the session's zone. utc_of_unknown takes a date to its naive midnight.
     row_hash is of a list of values and is summed, so it must not be linear in them, as a Postgres record's is.
-    `shared` is the hint for a CTE that is joined often: Postgres has no statistics or parallel scan for a stored one.
-    `narrow` reads a column whose products are known to fit an integer, where those sum faster than doubles.
-    `once` ends a select whose columns must not be computed again wherever they are used.
+    `joined_often_hint` is the hint for a CTE that is joined often: Postgres has no statistics or parallel scan for a stored one.
+    `small_integer` reads a column whose products are known to fit an integer, where those sum faster than doubles.
+    `optimization_fence` ends a select whose columns must not be computed again wherever they are used.
     large_joins: Postgres takes an experiment newer than its statistics for one row, and would scan the events
     once per unit. It would also compile these long queries for longer than they run. -#}
 {% macro _dialect(name) %}
@@ -34,7 +34,7 @@
     'shares_regr_state': false,
     'quantile': 'percentile_cont({1}) within group (order by {0})',
     'fraction': '%.17e',
-    'narrow': none,
+    'small_integer': none,
     'hash': none,
     'row_number': 'row_number() over ()',
     'distinct_at_least': 'count(distinct {0})',
@@ -53,18 +53,18 @@
     'row_text': none,
     'json_rows': none,
     'row_hash': 'abs(hash({0}))',
-    'scratch': none,
-    'shared': '',
+    'create_temporary': none,
+    'joined_often_hint': '',
     'analyze': none,
     'large_joins': [],
 
-    'width': 1400,
+    'max_columns': 1400,
     'values_rows': 1000000,
     'materialized': '',
     'inlined': '',
-    'fence': '',
-    'once': '',
-    'among': 'over (partition by {0})',
+    'step_hint': '',
+    'optimization_fence': '',
+    'group_window': 'over (partition by {0})',
     'no_jit': none,
     'before_solve': none,
     'snapshot': none,
@@ -134,7 +134,7 @@
 
 
 {% macro _to_double(d, column) %}
-  {% set cast = {'boolean': d.boolean_to_double, 'unknown': d.unknown_to_double, 'narrow': d.narrow}.get(column.kind, d.double) %}
+  {% set cast = {'boolean': d.boolean_to_double, 'unknown': d.unknown_to_double, 'small_integer': d.small_integer}.get(column.kind, d.double) %}
   {% do return(cast.format(column.sql)) %}
 {% endmacro %}
 

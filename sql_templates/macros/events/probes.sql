@@ -55,7 +55,7 @@ select
 
 {% macro _keep_units_statement(d, name, sql) -%}
 -- cuped-sql: one row per unit, from the raw tables
-{{ d.scratch.format(name) }}
+{{ d.create_temporary.format(name) }}
 {{ sql }}
 {%- endmacro %}
 

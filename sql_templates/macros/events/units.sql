@@ -144,7 +144,7 @@ cuped_assignments as {{ d.inlined }}(
     {{ time.sql }} as happened_at
   {{ assigned }}
 ),
-cuped_firsts as {{ d.shared }}(
+cuped_firsts as {{ d.joined_often_hint }}(
   select
     unit_id,
     case when min(variant) = max(variant) or unit_id is null then min(variant) end as variant,

@@ -138,7 +138,7 @@ select * from ({{ text }}) limit {{ most }}
 
 
 {% macro _label_from_text(d, cell, gaps, trimmed) -%}
-case when not {{ cuped_sql._is_among(d, 'trim(' ~ cell ~ ')', gaps) }} then {{ 'trim(' ~ cell ~ ')' if trimmed else cell }} end
+case when not {{ cuped_sql._is_group_window(d, 'trim(' ~ cell ~ ')', gaps) }} then {{ 'trim(' ~ cell ~ ')' if trimmed else cell }} end
 {%- endmacro %}
 
 
@@ -157,8 +157,8 @@ case {{ folded }}
 
 
 {% macro _try_boolean(d, cell) -%}
-case when {{ cuped_sql._is_among(d, 'lower(trim(' ~ cell ~ '))', cuped_sql._boolean_words(true)) }} then true
-        when {{ cuped_sql._is_among(d, 'lower(trim(' ~ cell ~ '))', cuped_sql._boolean_words(false)) }} then false end
+case when {{ cuped_sql._is_group_window(d, 'lower(trim(' ~ cell ~ '))', cuped_sql._boolean_words(true)) }} then true
+        when {{ cuped_sql._is_group_window(d, 'lower(trim(' ~ cell ~ '))', cuped_sql._boolean_words(false)) }} then false end
 {%- endmacro %}
 
 
@@ -199,7 +199,7 @@ case when {{ cuped_sql._is_among(d, 'lower(trim(' ~ cell ~ '))', cuped_sql._bool
   {%- set what = 'a date such as 2026-03-28' %}
   {%- set tries = ["case when regexp_matches({0}, '^\\d{{4}}') then try_cast({0} as {1}) end".format(text, kind)] %}
 {%- endif -%}
-case{{ ' when ' ~ quick ~ ' is not null then ' ~ quick if quick }} when not {{ cuped_sql._is_among(d, text, gaps) }} then coalesce(
+case{{ ' when ' ~ quick ~ ' is not null then ' ~ quick if quick }} when not {{ cuped_sql._is_group_window(d, text, gaps) }} then coalesce(
       {{ tries | join(',\n      ') }},
       error({{ cuped_sql._literal(d, 'cuped-sql: "' ~ name ~ '" holds "') }} || left({{ text }}, 80) || {{ cuped_sql._literal(d, '", which is not ' ~ what ~ '.') }})
     ) end
@@ -250,6 +250,6 @@ group by cell, form
 
 
 {#- DuckDB turns a long IN into a join, which every row pays for even in a branch that it never takes. -#}
-{% macro _is_among(d, text, words) -%}
+{% macro _is_group_window(d, text, words) -%}
 list_contains([{{ cuped_sql._literals(d, words) }}], {{ text }})
 {%- endmacro %}

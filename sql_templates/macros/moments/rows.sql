@@ -118,6 +118,6 @@ cuped_rows as (
   {%- for input in inputs %},
     v{{ input.at }} - shift_{{ input.at }} as z{{ input.at }}{{ ', shift_' ~ input.at if not d.materialized }}
   {%- endfor %}
-  from cuped_values cross join cuped_constants{{ d.once }}
+  from cuped_values cross join cuped_constants{{ d.optimization_fence }}
 )
 {%- endmacro %}

@@ -48,7 +48,7 @@ cuped_scores as (
   from cuped_rows
   join cuped_lookup on
   {%- for key in lookup.by %}{{ ' and' if not loop.first }} key_{{ loop.index }} = {{ d.text.format(key) if loop.first else cuped_sql._level_text(d, key) }}
-  {%- endfor %}{{ d.once if scores[0].leverage }}
+  {%- endfor %}{{ d.optimization_fence if scores[0].leverage }}
 )
 {%- if plan.cluster %},
 cuped_clusters as (

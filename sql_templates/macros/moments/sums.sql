@@ -12,7 +12,7 @@
     {% set size = metric.outcomes | length + metric.covariates | length %}
     {% set gaps = metric.nullable | select | list | length %}
     {% set most = size * (size + 3) / 2 + gaps * (size + gaps / 2) + 3 %}
-    {% if not scans or scans[-1].sums and scans[-1].sums | length + most > d.width %}
+    {% if not scans or scans[-1].sums and scans[-1].sums | length + most > d.max_columns %}
       {% do scans.append({'inputs': {}, 'sums': {}, 'metrics': []}) %}
     {% endif %}
     {% set scan = scans[-1] %}

@@ -5,14 +5,14 @@
 {% macro _distribution_ctes(d, plan, method, shape) -%}
 {%- set columns = shape.carried ~ ', fit, target, treatment,\n    status, n_t, n_c, level_t, level_c, unit_size, effect, df, theta, fit_notes,'
   ~ ' effect_error, covariance, control_variance,\n    plain_estimate, plain_error, imbalance, tested' %}
-{%- set family = cuped_sql._among(d, 'metric_index, segment_name, target') %}
+{%- set family = cuped_sql._group_window(d, 'metric_index, segment_name, target') %}
 {%- set flush = d.flush_scaled %}
 {%- set deviate = 'sqrt(df * ' ~ cuped_sql._log1p('power(' ~ flush.format('{0}') ~ ', 2) / df') ~ ')' %}
 {%- set log_alpha = 'ln(' ~ cuped_sql._float_literal(d, method.alpha) ~ ')' %}
 {%- set tails = {'log_p': ('effect_y', 'df', none)} %}
 {#- The first guess at a quantile is Pólya's, for the normal distribution. #}
 {%- set guess = 'case when df > 0 and {0} is not null then sqrt(1e-18 + 1.57 * abs({0} + ln(2 - exp(least(greatest({0}, -600), 0))))) end' -%}
-cuped_nodes as {{ d.fence }}(
+cuped_nodes as {{ d.step_hint }}(
   select exp(2 * (e - 1 / e)) as node, 0.1 * (e + 1 / e) as width
   from (select exp({{ d.double.format('i - 50') }} / 20) as e from {{ cuped_sql._integers(0, 100) }} as steps) as grid
 ),
@@ -21,7 +21,7 @@ cuped_nodes as {{ d.fence }}(
   {%- do tails.update({'deviation_log_p': ('deviation_y', 'df', none)}) %}
 {#- Thin segment values can reject on their degrees of freedom alone. Their deviations go on the normal
     scale, about a centre whose weights lean towards the typical variance for their size. #}
-cuped_peers as {{ d.fence }}(
+cuped_peers as {{ d.step_hint }}(
   select
     *,
     power(effect_error * unit_size / min(effect_error * unit_size) {{ family }}, 2) as spread,
@@ -30,7 +30,7 @@ cuped_peers as {{ d.fence }}(
     sum(case when df > 2.5 then 2 / (df - 2) when df > 0 then 4 end) {{ family }} > 0.2 * sqrt(2 * count(effect_error) {{ family }}) as thin
   from cuped_effects
 ),
-cuped_precisions as {{ d.fence }}(
+cuped_precisions as {{ d.step_hint }}(
   select
     *,
     case when thin and df > 0
@@ -38,14 +38,14 @@ cuped_precisions as {{ d.fence }}(
       else 1 / spread end as weight
   from cuped_peers
 ),
-cuped_deviations as {{ d.fence }}(
+cuped_deviations as {{ d.step_hint }}(
   select
     *,
     (effect - sum({{ flush.format('weight') }} * effect * unit_size) {{ family }} / sum(weight) {{ family }} / unit_size) / effect_error as deviation
   from cuped_precisions
 ),
 {%- endif %}
-cuped_deviates as {{ d.fence }}(
+cuped_deviates as {{ d.step_hint }}(
   select
     *,
     {{ guess.format(log_alpha) }} as critical_0,
@@ -55,7 +55,7 @@ cuped_deviates as {{ d.fence }}(
   {%- endif %}
   from {{ 'cuped_deviations' if plan.segments else 'cuped_effects' }}
 ),
-cuped_newton_1 as {{ d.fence }}({{ cuped_sql._student_select('cuped_deviates', columns, dict(tails, critical_1=('critical_0', 'df', log_alpha))) }}
+cuped_newton_1 as {{ d.step_hint }}({{ cuped_sql._student_select('cuped_deviates', columns, dict(tails, critical_1=('critical_0', 'df', log_alpha))) }}
 ),
 {%- set columns = columns ~ ', ' ~ tails | join(', ') %}
 {%- for step in [2, 3, 4] %}
@@ -64,10 +64,10 @@ cuped_newton_1 as {{ d.fence }}({{ cuped_sql._student_select('cuped_deviates', c
     {%- do steps.update({'normal_' ~ step: ('normal_' ~ (step - 1), '1e15', 'deviation_log_p')}) %}
     {%- set source = '(select *, {0} as normal_1 from {1}) as guesses'.format(guess.format('deviation_log_p'), source) if loop.first else source %}
   {%- endif %}
-cuped_newton_{{ step }} as {{ d.fence }}({{ cuped_sql._student_select(source, columns, steps) }}
+cuped_newton_{{ step }} as {{ d.step_hint }}({{ cuped_sql._student_select(source, columns, steps) }}
 ),
 {%- endfor %}
-cuped_quantiles as {{ d.fence }}(
+cuped_quantiles as {{ d.step_hint }}(
   select
     *,
     case
@@ -84,7 +84,7 @@ cuped_quantiles as {{ d.fence }}(
   'balance_p_value': ('imbalance', 'tested') if shape.covariates else none,
   'heterogeneity_p_value': ('disagreement', '(peers - 1)') if plan.segments else none,
 } %}
-cuped_tested as {{ d.fence }}(
+cuped_tested as {{ d.step_hint }}(
   select
     {{ columns }}, critical,
     case when log_p > -700 then least(exp(log_p), 1) when log_p is not null then 0 end as p_value

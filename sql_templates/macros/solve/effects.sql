@@ -1,12 +1,12 @@
 {#- From cuped_solved to cuped_effects: one row per result, with its estimate, variance and status, still in
     scaled units. This is cuped_sql/stats/variance.py and effects.py in SQL. _t is the target and _c control. -#}
 {% macro _effects_ctes(d, method, shape) -%}
-{%- set within = cuped_sql._among(d, 'task, arm') %}
-{%- set across = cuped_sql._among(d, 'task') %}
+{%- set within = cuped_sql._group_window(d, 'task, arm') %}
+{%- set across = cuped_sql._group_window(d, 'task') %}
 {%- set flush = d.flush_scaled %}
 {%- set keys = shape.carried ~ ', fit, target, treatment' %}
 {%- set sides = {'t': 'target', 'c': 'control_arm'} -%}
-cuped_means as {{ d.fence }}(
+cuped_means as {{ d.step_hint }}(
   select
     *
   {%- for m in shape.outcomes %},
@@ -24,7 +24,7 @@ cuped_means as {{ d.fence }}(
 ),
 {#- A ratio's denominator is NULL if it is 0, or if adjustment has moved it off 0 or across it. #}
 {%- set ratios = 2 in shape.outcomes %}
-cuped_denominators as {{ d.fence }}(
+cuped_denominators as {{ d.step_hint }}(
   select
     *
   {%- for side in sides %},
@@ -40,7 +40,7 @@ cuped_denominators as {{ d.fence }}(
   from cuped_means
 ),
 {#- The delta method: `error` is the combination of columns that a variant's level errs by. #}
-cuped_levels as {{ d.fence }}(
+cuped_levels as {{ d.step_hint }}(
   select
     *,
   {%- for side in sides %}
@@ -62,7 +62,7 @@ cuped_levels as {{ d.fence }}(
   'far_t': ('reach_t', 'reach_t'), 'far_tc': ('reach_t', 'reach_c'), 'far_c': ('reach_c', 'reach_c'),
   'pooled_t': ('change', 'change'), 'pooled_tc': ('change', 'drift'), 'pooled_c': ('drift', 'drift'),
 } %}
-cuped_forms as {{ d.fence }}(
+cuped_forms as {{ d.step_hint }}(
   select
     {{ keys }},
     job, task, arm, control_arm, n, n_t, n_c, n_all, rounding, max(level_t) as level_t, max(level_c) as level_c, max(effect) as effect,
@@ -95,7 +95,7 @@ cuped_forms as {{ d.fence }}(
 {%- set pool = 'sum({0}) ' ~ across if method.se_type == 'classical' else '{0}' %}
 {%- set divisor = 'nullif(round(' ~ pool.format('nu') ~ '), 0)' if method.se_type == 'classical' else 'nu' %}
 {%- set spread = 'coalesce(' ~ pool ~ ' / ' ~ divisor ~ ', 0)' %}
-cuped_spreads as {{ d.fence }}(
+cuped_spreads as {{ d.step_hint }}(
   select
     *,
   {%- for side, arm in sides.items() %}
@@ -110,7 +110,7 @@ cuped_spreads as {{ d.fence }}(
 ),
 {%- set part = '(weight_t * spread_t + weight_c * spread_c - 2 * shared)' %}
 {%- set of_mean = 'sum({0}) / greatest(n_all * (n_all - 1), 1)' %}
-cuped_variances as {{ d.fence }}(
+cuped_variances as {{ d.step_hint }}(
   select
     {{ keys }},
     job, n_t, n_c, max(level_t) as level_t, max(level_c) as level_c, max(effect) as effect,
@@ -132,18 +132,18 @@ cuped_variances as {{ d.fence }}(
   group by {{ keys }}, job, n_t, n_c, n_all
 ),
 {#- A variant that does not vary, beside one of twice its size, is given that one's variance. #}
-cuped_widened as {{ d.fence }}(
+cuped_widened as {{ d.step_hint }}(
   select
     *
   {%- for own, other in ['tc', 'ct'] %},
     {% if method.se_type == 'welch' -%}
     max(case when job = 'plain' and varies_{{ own }} = 0 and n_{{ own }} > 0 and n_{{ other }} >= 2 * n_{{ own }}
-      then seen_variance * (n_{{ other }} / nullif(n_{{ own }}, 0) - 1) else 0 end) {{ cuped_sql._among(d, 'fit, target') }}
+      then seen_variance * (n_{{ other }} / nullif(n_{{ own }}, 0) - 1) else 0 end) {{ cuped_sql._group_window(d, 'fit, target') }}
     {%- else %}0{% endif %} as unseen_{{ own }}
   {%- endfor %}
   from cuped_variances
 ),
-cuped_judged as {{ d.fence }}(
+cuped_judged as {{ d.step_hint }}(
   select
     *,
     case
@@ -160,7 +160,7 @@ cuped_judged as {{ d.fence }}(
 ),
 {%- set of_job = "max(case when job = '{0}' then {1} end)" %}
 {%- set if_ok = "max(case when job = '{0}' and status = 'ok' then {1} end)" %}
-cuped_effects as {{ d.fence }}(
+cuped_effects as {{ d.step_hint }}(
   select
     {{ keys }},
   {%- for name in ['status', 'n_t', 'n_c', 'level_t', 'level_c', 'unit_size'] %}

@@ -5,7 +5,7 @@
 {%- set total = 'sum(case when counted then {0} else 0 end) ' ~ whole %}
 {%- set names = {'control': method.control} %}
 {%- for name in method.allocation %}{% do names.update({'planned_' ~ loop.index: name}) %}{% endfor -%}
-cuped_moments as {{ d.fence }}(
+cuped_moments as {{ d.step_hint }}(
 {{ cuped_sql._moments_query(d, plan) }}
 ),
 cuped_listed as (
@@ -20,7 +20,7 @@ cuped_listed as (
   ) as metrics (metric_index, metric_name, outcomes, numbers, capped{% for j in shape.numbers %}, label_{{ j }}{% endfor %})
   left join cuped_moments on metric = metric_name
 ),
-cuped_totals as {{ d.fence }}(
+cuped_totals as {{ d.step_hint }}(
   select
     *,
     dense_rank() over (partition by metric_index order by variant nulls last) as arm,
@@ -39,7 +39,7 @@ cuped_totals as {{ d.fence }}(
     {{ total.format('n_rows') }} as assigned
   from cuped_listed
 ),
-cuped_split as {{ d.fence }}(
+cuped_split as {{ d.step_hint }}(
   select
     *,
     max(case when counted then arm else 0 end) {{ whole }} as arms,
@@ -61,7 +61,7 @@ cuped_split as {{ d.fence }}(
   from cuped_totals
 ),
 {%- set faults = cuped_sql._data_faults(d, plan, method, shape) %}
-cuped_checked as {{ d.fence }}(
+cuped_checked as {{ d.step_hint }}(
   select
     *,
     case

@@ -61,7 +61,7 @@
   {%- do totals.update({j: 'absent_' ~ shape.flags[j] if j in shape.flags else 'sum_' ~ j ~ gaps}) %}
   {%- do scales.update({j: '1' if j in shape.flags else 'scale_' ~ j}) %}
 {%- endfor -%}
-cuped_fits as {{ d.fence }}(
+cuped_fits as {{ d.step_hint }}(
   select
     *,
   {%- for j in shape.covariates %}
@@ -76,7 +76,7 @@ cuped_fits as {{ d.fence }}(
     fault is null and n > 0 as live
   from cuped_checked
 ),
-cuped_gram as {{ d.fence }}(
+cuped_gram as {{ d.step_hint }}(
   select
     metric_index, metric_name, coalesce(segment, 'all') as segment_name, coalesce(segment_value, 'all') as segment_level,
     case when coalesce(fault, '') not in ('no_rows', 'too_many_variants', 'null_units', 'repeated_units', 'unplanned_variant')
@@ -94,7 +94,7 @@ cuped_gram as {{ d.fence }}(
   from cuped_fits cross join {{ cuped_sql._integers(1, shape.all | length) }} as positions
   where case {%- for i, j in shape.flags.items() %} when i = {{ i }} then nulls_{{ j }}{% endfor %} when i <= numbers then 1 else 0 end > 0
 ),
-cuped_scatter as {{ d.fence }}(
+cuped_scatter as {{ d.step_hint }}(
   select
     {{ shape.carried }},
     fit, variant, arm, arms, control_arm, outcomes, i, n, label, scale, shift / scale as shift,

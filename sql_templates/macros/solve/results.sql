@@ -21,7 +21,7 @@
   'bh': 'min(p_value * family_size / place) over (' ~ family ~ ' order by place desc ' ~ so_far ~ ')',
 }[method.correction] -%}
 with {{ cuped_sql._analysis_ctes(d, plan, method) }},
-cuped_ranked as {{ d.fence }}(
+cuped_ranked as {{ d.step_hint }}(
   select
     *,
     count(p_value) over ({{ family }}) as family_size,
@@ -31,7 +31,7 @@ cuped_ranked as {{ d.fence }}(
     case when status = 'ok' then (n_t + n_c) * (ln(1 - 2 * ln({{ alpha }})) - 2 * ln({{ alpha }})) / {{ method.planned_units }} end as mixed
   from cuped_tested
 ),
-cuped_relative as {{ d.fence }}(
+cuped_relative as {{ d.step_hint }}(
   select
     *,
     effect / baseline as lift,

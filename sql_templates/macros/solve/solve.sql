@@ -11,26 +11,26 @@
     Every CTE from the moments to the result is read exactly once, so an engine that inlines CTEs still
     scans the input once. That is why rows meet through windows and constant lists, never self-joins. -#}
 {% macro _solve_ctes(d, method, shape) -%}
-{%- set across = cuped_sql._among(d, 'task, i') %}
+{%- set across = cuped_sql._group_window(d, 'task, i') %}
 {%- set sides = {'t': 'target', 'c': 'control_arm'} %}
 {%- set adjusts = shape.pivots and method.estimator != 'unadjusted' %}
 {%- set passes = 2 if adjusts and shape.covariates | length > 1 else 1 %}
 {%- set counted = "case when job = 'overall' and n < 2 then 0 else n end" %}
 {%- set columns = 'fit, target, treatment, job, task, arm, control_arm, outcomes, i, n, label, scale, shift, noise, rounding,'
   ~ '\n    n_t, n_c, n_all, offset_t, offset_c, offset_own, floor_t, floor_c, s_' ~ shape.all | join(', s_') -%}
-cuped_pairs as {{ d.fence }}(
+cuped_pairs as {{ d.step_hint }}(
   select
     cuped_scatter.*,
     targets.i as target,
     max(case when arm = targets.i and arms <= {{ shape.most_variants }} and arm <> control_arm then variant end)
-      {{ cuped_sql._among(d, 'metric_index, targets.i') }} as treatment
+      {{ cuped_sql._group_window(d, 'metric_index, targets.i') }} as treatment
   from cuped_scatter cross join {{ cuped_sql._integers(1, shape.most_variants) }} as targets
   where targets.i = case
     when arms not between 2 and {{ shape.most_variants }} then 1
     when targets.i <= arms and targets.i <> control_arm then targets.i
   end
 ),
-cuped_jobs as {{ d.fence }}(
+cuped_jobs as {{ d.step_hint }}(
   select
     *,
     case when job in ('balance', 'overall') then {{ counted }} else 0 end as n_between,
@@ -43,7 +43,7 @@ cuped_jobs as {{ d.fence }}(
     where case job when 'plain' then i <= outcomes when 'balance' then arm in (target, control_arm) else true end
   ) as tasks
 ),
-cuped_pooled as {{ d.fence }}(
+cuped_pooled as {{ d.step_hint }}(
   select
     *,
   {%- for side, arm in sides.items() %}
@@ -60,7 +60,7 @@ cuped_pooled as {{ d.fence }}(
   {%- endfor %}
   from cuped_jobs
 ),
-cuped_allowed_0 as {{ d.fence }}(
+cuped_allowed_0 as {{ d.step_hint }}(
   select
     {{ shape.carried }},
     {{ columns }}, blur, pooled_{{ shape.all | join(', pooled_') }},
@@ -82,8 +82,8 @@ cuped_allowed_0 as {{ d.fence }}(
 {#- A pass drops whole covariates, and can bring others to light as confounded. Python repeats it until none
     is. Here the last pass must find none, or leave nothing to fit. #}
 {%- set unsettled = "max(allowed_{0} - allowed_{1}) {2} = 1 and max(case when job = 'adjusted' then {3} end) {2} = 1"
-  .format(passes - 1, passes, cuped_sql._among(d, 'fit, target'), kept) %}
-cuped_solved as {{ d.fence }}(
+  .format(passes - 1, passes, cuped_sql._group_window(d, 'fit, target'), kept) %}
+cuped_solved as {{ d.step_hint }}(
   select
     {{ shape.carried.replace('fault', "case when " ~ unsettled ~ " then 'confounded' else fault end as fault") if passes > 1 else shape.carried }},
     {{ columns }}, {{ kept }} as kept,
@@ -106,12 +106,12 @@ cuped_solved as {{ d.fence }}(
     A covariate is constant or collinear if what is left of it is within the rounding of its parts.
     A pass before the final one only finds those, so it keeps just the columns of w that are still to come. -#}
 {% macro _partialling_ctes(d, shape, pass, final, carried) -%}
-{%- set within = cuped_sql._among(d, 'task, arm') %}
+{%- set within = cuped_sql._group_window(d, 'task, arm') %}
 {%- set starts = {'reach_t': 'offset_t', 'reach_c': 'offset_c'} if final else {} %}
 {%- for m in shape.outcomes if final %}{% do starts.update({'theta_' ~ m: 'pooled_' ~ m}) %}{% endfor %}
 {%- for j in shape.pivots %}{% do starts.update({'w_' ~ j: 'pooled_' ~ j}) %}{% endfor %}
 {%- set solved = starts | list -%}
-cuped_step_{{ pass }}_0 as {{ d.fence }}(
+cuped_step_{{ pass }}_0 as {{ d.step_hint }}(
   select {{ carried }}, 0 as kept_{{ pass }}_0{% for name, start in starts.items() %}, {{ start }} as {{ name }}_{{ pass }}_0{% endfor %}
   from cuped_allowed_{{ pass }}
 )
@@ -119,7 +119,7 @@ cuped_step_{{ pass }}_0 as {{ d.fence }}(
   {%- set was, now = '_' ~ pass ~ '_' ~ loop.index0, '_' ~ pass ~ '_' ~ loop.index %}
   {%- set factor = d.flush_scaled.format('w_' ~ p ~ was) %}
   {%- do solved.remove('w_' ~ p) %}
-cuped_pivot{{ now }} as {{ d.fence }}(
+cuped_pivot{{ now }} as {{ d.step_hint }}(
   select
     *,
   {%- for name in solved %}
@@ -129,7 +129,7 @@ cuped_pivot{{ now }} as {{ d.fence }}(
     sum(blur * case when i = {{ p }} then 1 else kept{{ was }} * abs({{ factor }}) end) {{ within }} as bound
   from cuped_step{{ was }}
 ),
-cuped_step{{ now }} as {{ d.fence }}(
+cuped_step{{ now }} as {{ d.step_hint }}(
   select
     {{ carried }},
   {%- for name in solved %}
@@ -154,8 +154,8 @@ cuped_step{{ now }} as {{ d.fence }}(
 {% macro _confounding_cte(d, shape, pass, carried) -%}
 {%- set last = '_' ~ pass ~ '_' ~ shape.pivots | length %}
 {%- set flag = 'i > ' ~ shape.numbers | length %}
-{%- set covariate = cuped_sql._among(d, 'fit, target, case when {0} then i - {1} else i end'.format(flag, shape.flags | length)) -%}
-cuped_allowed_{{ pass + 1 }} as {{ d.fence }}(
+{%- set covariate = cuped_sql._group_window(d, 'fit, target, case when {0} then i - {1} else i end'.format(flag, shape.flags | length)) -%}
+cuped_allowed_{{ pass + 1 }} as {{ d.step_hint }}(
   select
     {{ carried }},
     case when job <> 'balance' and 1 in (
@@ -172,6 +172,6 @@ cuped_allowed_{{ pass + 1 }} as {{ d.fence }}(
 
 
 {#- The window over the rows that share these keys. -#}
-{% macro _among(d, keys) %}
-  {% do return(d.among.format(keys)) %}
+{% macro _group_window(d, keys) %}
+  {% do return(d.group_window.format(keys)) %}
 {% endmacro %}
