@@ -12,15 +12,15 @@ from cuped_sql.errors import Problem, SpecError, counted
 from cuped_sql.moments import guards
 from cuped_sql.moments.batches import batches
 from cuped_sql.moments.measured import Measured, measure, recall
-from cuped_sql.moments.plan import make_plan
+from cuped_sql.moments.plan import Plan, make_plan
 from cuped_sql.readout.tabulate import tabulate
 from cuped_sql.results import Results
-from cuped_sql.sources.opening import as_day, is_running, reading, resolve_as_of, unopened
-from cuped_sql.sources.relation import Relation
+from cuped_sql.sources import opened, source_of
+from cuped_sql.sources.base import Relation, Source
 from cuped_sql.spec.experiment import Experiment, checked
 from cuped_sql.stats.checks import sample_ratio
 from cuped_sql.stats.effects import compare
-from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse import Warehouse, connect
 from cuped_sql.warehouse.render import Dialect
 
 
@@ -30,9 +30,7 @@ def analyze(experiment: Experiment, connection: Any = None, as_of: date | str | 
     `connection` is a SQLAlchemy URL, Engine or Connection, a DuckDB connection or file, or None for
     DuckDB in memory. Nothing is written, and a caller's transaction is left as it was found.
     """
-    day = resolve_as_of(comparing(experiment), as_of)
-    with reading(experiment, connection, day) as (warehouse, relation):
-        return analyze_relation(experiment, warehouse, relation, day)
+    return analyze_source(source_of(comparing(experiment), as_of), connection)
 
 
 def to_sql(
@@ -42,14 +40,11 @@ def to_sql(
 
     With a `connection`, its dialect is used and the columns' names and types are looked up.
     """
+    source = source_of(comparing(experiment), as_of)
     if connection is None:
-        engine = Dialect(dialect)
-        plan = make_plan(comparing(experiment), engine, unopened(engine, experiment, as_day(as_of)), None)
-        return str(engine.moments_query(plan))
-    with reading(comparing(experiment), connection, as_day(as_of), rows=False) as (warehouse, relation):
-        return str(
-            warehouse.dialect.moments_query(make_plan(experiment, warehouse.dialect, relation, warehouse))
-        )
+        return str(Dialect(dialect).moments_query(plan_without_rows(source, Dialect(dialect), None)))
+    with connect(connection) as warehouse, warehouse.reading():
+        return str(warehouse.dialect.moments_query(plan_without_rows(source, warehouse.dialect, warehouse)))
 
 
 def from_moments(experiment: Experiment, rows: Any, as_of: date | str | None = None) -> Results:
@@ -57,20 +52,29 @@ def from_moments(experiment: Experiment, rows: Any, as_of: date | str | None = N
 
     The rows of several runs may be put together if no unit is in two of them.
     """
-    plan = make_plan(comparing(experiment), Dialect("duckdb"), Relation("", "the moments"), None)
-    return _results(experiment, recall(plan, rows, experiment.error_type), (), as_day(as_of))
+    source = source_of(comparing(experiment), as_of)
+    plan = make_plan(experiment, Dialect("duckdb"), Relation("", "the moments"), None)
+    return _results(experiment, recall(plan, rows, experiment.error_type), (), source.as_of, source.running)
 
 
-def analyze_relation(
-    experiment: Experiment, warehouse: Warehouse, relation: Relation, as_of: date | None
-) -> Results:
-    plan = make_plan(experiment, warehouse.dialect, relation, warehouse)
-    measured = measure(warehouse, plan, relation, experiment.error_type)
-    results = _results(experiment, measured, relation.notes, as_of)
+def plan_without_rows(source: Source[Any], dialect: Dialect, warehouse: Warehouse | None) -> Plan:
+    return make_plan(source.experiment, dialect, source.relation(dialect, warehouse), warehouse)
+
+
+def analyze_source(source: Source[Any], connection: Any) -> Results:
+    experiment = comparing(source.experiment)
+    with opened(source, connection) as (warehouse, relation):
+        plan = make_plan(experiment, warehouse.dialect, relation, warehouse)
+        measured = measure(warehouse, plan, relation, experiment.error_type)
+        results = _results(
+            experiment, measured, list(map(str, relation.notes)), source.last_day, source.running
+        )
     return replace(results, sql=(*relation.sent, *results.sql))
 
 
-def _results(experiment: Experiment, measured: Measured, notes: Sequence[str], as_of: date | None) -> Results:
+def _results(
+    experiment: Experiment, measured: Measured, notes: Sequence[str], as_of: date | None, running: bool
+) -> Results:
     plan, keys, se_type = measured.plan, measured.cells[0].keys, measured.se_type
     variants = guards.order_variants(plan, experiment.control, keys)
     assigned = {name: measured.assigned(name) for name in variants}
@@ -98,7 +102,6 @@ def _results(experiment: Experiment, measured: Measured, notes: Sequence[str], a
         for batch in batches(measured.cells, variants, own_slopes=experiment.estimator == "lin")
     )
     rows = tabulate(experiment, plan, solved, constants, notes)
-    running = is_running(experiment, as_of)
     return Results(
         experiment, rows, assigned=assigned, notes=notes, sql=tuple(measured.sent), running=running
     )

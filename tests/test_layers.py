@@ -10,7 +10,7 @@ PACKAGE = Path(__file__).parent.parent / "cuped_sql"
 MODULES = sorted(PACKAGE.rglob("*.py"))
 LAYERS = """
     __main__ __init__ cli jobs report planning analysis readout moments results
-    sources warehouse spec stats limits errors version
+    sources warehouse spec stats notes clock limits errors version
 """.split()  # noqa: SIM905
 UPWARD = {("results", "report"), ("sources", "moments"), ("warehouse", "sources")}
 DRIVERS = {"duckdb", "sqlalchemy", "psycopg", "pyspark", "snowflake"}

@@ -11,7 +11,7 @@ from cuped_sql.errors import Problem, SpecError
 from cuped_sql.results import OVERALL, Results, Row
 from cuped_sql.spec import Experiment
 from cuped_sql.warehouse import Warehouse
-from cuped_sql.warehouse.tables import ensure_table, lock_name, our_table
+from cuped_sql.warehouse.tables import Layout, ensure_table, lock_name, our_table
 
 FORMAT_VERSION = 1
 PLACE = ("output", "table")
@@ -22,6 +22,7 @@ COLUMNS = {
     "run_at": "timestamp",
     "format_version": "bigint",
 }
+LAYOUT = Layout(PLACE, COLUMNS)
 STATEMENT_BYTES = 500_000  # Snowflake advises under 1 MB
 PROMPT = timedelta(days=2)  # how soon after its as_of a look at a source with no times still shows that day
 
@@ -38,6 +39,8 @@ def spec_hash(experiment: Experiment) -> str:
     """Changes with what is computed, and not with where it is kept or where the files were checked out."""
     spec = {key: value for key, value in experiment.to_dict().items() if key not in ("name", "output")}
     source = spec["source"] = {key: value for key, value in spec["source"].items() if key != "state"}
+    if "assignments" in source:
+        source |= {"pre_days": experiment.source.pre_days, "timezone": experiment.source.timezone}
     if "frame" in source:
         source["frame"] = None
     if "file" in source:
@@ -47,7 +50,8 @@ def spec_hash(experiment: Experiment) -> str:
 
 def find_output(warehouse: Warehouse, experiment: Experiment) -> str | None:
     """The table's SQL name, or None if it does not exist yet. Reads no rows."""
-    return our_table(warehouse, experiment.output["table"], COLUMNS, PLACE) if experiment.output else None
+    found = our_table(warehouse, experiment.output["table"], LAYOUT) if experiment.output else None
+    return found.sql if found else None
 
 
 def check_replaceable(warehouse: Warehouse, experiment: Experiment, as_of: date, dated: bool) -> None:
@@ -78,7 +82,7 @@ def write(warehouse: Warehouse, results: Results, as_of: date) -> None:
     """Replace the rows of this experiment and day in one transaction. Repeating it does no harm."""
     experiment, dialect = results.experiment, warehouse.dialect
     assert experiment.output
-    table = ensure_table(warehouse, experiment.output["table"], COLUMNS, PLACE)
+    table = ensure_table(warehouse, experiment.output["table"], LAYOUT)
     stamp = {"spec_hash": spec_hash(experiment), "run_at": now(), "format_version": FORMAT_VERSION}
     lock = lock_name(table, experiment.name)
     with warehouse.writing(lock):

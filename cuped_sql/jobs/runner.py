@@ -8,17 +8,16 @@ from datetime import date, timedelta
 from typing import Any
 
 from cuped_sql import limits
-from cuped_sql.analysis import analyze
+from cuped_sql.analysis import analyze_source
 from cuped_sql.errors import CupedError, DataError, Problem, SpecError
 from cuped_sql.jobs import output
 from cuped_sql.jobs.outcomes import Outcome, Run, RunError
-from cuped_sql.jobs.refresh import analyze_refreshed
 from cuped_sql.jobs.retries import Link
 from cuped_sql.jobs.specs import Given, Spec, load, refuse_rivals
 from cuped_sql.results import Results
-from cuped_sql.sources.opening import as_day, resolve_as_of
+from cuped_sql.sources import as_day, source_of
 from cuped_sql.spec import Experiment, rules
-from cuped_sql.spec.raw import is_raw
+from cuped_sql.spec.raw import RawSource
 from cuped_sql.warehouse import Warehouse, connect, in_memory
 
 log = logging.getLogger("cuped_sql")
@@ -56,7 +55,9 @@ def run(
     loaded = load(specs)
     if write:
         refuse_rivals(loaded)
-    keeps = (each.output or each.source.get("state") for spec in loaded if (each := spec.experiment))
+    keeps = (
+        each.output or getattr(each.source, "state", None) for spec in loaded if (each := spec.experiment)
+    )
     writes = write and any(keeps)
     link = Link(lambda: connect(connection, writes, options.get("timeout")), options.get("retries", 0))
     job = _Job(link, last, first, write, full_refresh, options.get("fail_on", ()), not in_memory(connection))
@@ -107,8 +108,8 @@ class _Job:
         if self.write and experiment.output and not self.lasting:
             message = "a database in memory would lose the results. Give a warehouse (--url), or --no-write."
             raise SpecError(Problem(("output",), message))
-        last = resolve_as_of(experiment, self.as_of)
-        if not is_raw(experiment.source) and self.start:
+        last = source_of(experiment, self.as_of).last_day
+        if not isinstance(experiment.source, RawSource) and self.start:
             message = "it has no times, so a backfill would give every day today's numbers. Leave out --from."
             raise SpecError(Problem(("source",), message))
         if last is None:
@@ -122,7 +123,7 @@ class _Job:
         return [last - timedelta(back) for back in reversed(range(count))]
 
     def _one(self, label: str, experiment: Experiment, day: date | None, first: bool, last: bool) -> Outcome:
-        attempt, dated = self.link.attempt, is_raw(experiment.source)
+        attempt, dated = self.link.attempt, isinstance(experiment.source, RawSource)
         table = experiment.output["table"] if self.write and experiment.output else None
         if day and table:
             attempt(lambda warehouse: output.check_replaceable(warehouse, experiment, day, dated))
@@ -144,6 +145,7 @@ class _Job:
     def _analyze(
         self, warehouse: Warehouse, experiment: Experiment, day: date | None, first: bool
     ) -> Results:
-        if self.write and experiment.source.get("state"):
-            return analyze_refreshed(experiment, warehouse, day, self.full_refresh and first)
-        return analyze(experiment, warehouse, day)
+        source = source_of(experiment, day)
+        return analyze_source(
+            source.refreshed(warehouse, self.full_refresh and first) if self.write else source, warehouse
+        )

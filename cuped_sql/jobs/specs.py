@@ -10,9 +10,9 @@ from pathlib import Path
 
 from cuped_sql.errors import Problem, SpecError, listing, without_passwords
 from cuped_sql.jobs.output import PLACE
-from cuped_sql.sources.relation import name_parts
 from cuped_sql.spec import Experiment
 from cuped_sql.spec.yaml_file import SpecFile
+from cuped_sql.warehouse.names import name_parts
 
 Given = Experiment | str | os.PathLike[str]
 

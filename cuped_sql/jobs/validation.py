@@ -3,14 +3,15 @@
 import glob
 from collections.abc import Callable
 
+from cuped_sql.analysis import plan_without_rows
 from cuped_sql.errors import Problem, SpecError
 from cuped_sql.jobs.output import find_output
 from cuped_sql.jobs.retries import Link
 from cuped_sql.jobs.specs import Spec
-from cuped_sql.moments.plan import make_plan
+from cuped_sql.sources import source_of
 from cuped_sql.sources.events import state
-from cuped_sql.sources.opening import reading
 from cuped_sql.spec import Experiment
+from cuped_sql.spec.raw import RawSource
 from cuped_sql.warehouse import Warehouse
 from cuped_sql.warehouse.tables import our_table
 
@@ -20,7 +21,7 @@ def validate(spec: Spec, link: Link, connected: bool) -> str:
     if not (experiment := spec.experiment):
         assert spec.error
         raise spec.error
-    looks = connected or bool(glob.glob(experiment.source.get("file", ""), recursive=True))
+    looks = connected or bool(glob.glob(getattr(experiment.source, "file", ""), recursive=True))
     problems = []
     if experiment.output and not experiment.variant:
         problems.append(Problem(("variant",), "a run needs variant and control. Add them."))
@@ -44,10 +45,10 @@ def _problems(
 
 
 def _check_columns(warehouse: Warehouse, experiment: Experiment) -> None:
-    with reading(experiment, warehouse, None, rows=False) as (_, relation):
-        make_plan(experiment, warehouse.dialect, relation, warehouse)
+    with warehouse.reading():
+        plan_without_rows(source_of(experiment, None), warehouse.dialect, warehouse)
 
 
 def _check_state(warehouse: Warehouse, experiment: Experiment) -> None:
-    if table := experiment.source.get("state"):
-        our_table(warehouse, table, state.COLUMNS, ("source", "state"))
+    if isinstance(experiment.source, RawSource) and experiment.source.state:
+        our_table(warehouse, experiment.source.state, state.LAYOUT)

@@ -9,7 +9,8 @@ import numpy as np
 from cuped_sql import limits
 from cuped_sql.errors import DataError, counted, listing
 from cuped_sql.moments.cells import Cells, Keys
-from cuped_sql.moments.plan import Column, MetricPlan, Plan
+from cuped_sql.moments.plan import MetricPlan, Plan
+from cuped_sql.sources.columns import Column
 
 
 def limited_keys(plan: Plan) -> list[tuple[str, Column, int]]:

@@ -13,7 +13,7 @@ from cuped_sql.moments.cells import Cells
 from cuped_sql.moments.plan import Plan
 from cuped_sql.moments.second_pass import SecondPass
 from cuped_sql.moments.stored import read_stored
-from cuped_sql.sources.relation import Relation
+from cuped_sql.sources.base import Relation
 from cuped_sql.stats.variance import Sandwich
 from cuped_sql.warehouse import Warehouse
 

@@ -17,8 +17,9 @@ from cuped_sql import limits
 from cuped_sql.errors import counted
 from cuped_sql.moments import guards
 from cuped_sql.moments.cells import Cells, Keys
-from cuped_sql.moments.plan import Column, MetricPlan, Plan
-from cuped_sql.sources.relation import SMALL_ROWS, Relation
+from cuped_sql.moments.plan import MetricPlan, Plan
+from cuped_sql.sources.base import SMALL_ROWS, Relation
+from cuped_sql.sources.columns import Column
 from cuped_sql.stats.moments import rounding
 from cuped_sql.warehouse import Warehouse
 from cuped_sql.warehouse.render import Dialect

@@ -10,11 +10,11 @@ from cuped_sql import limits
 from cuped_sql.errors import DataError
 from cuped_sql.moments import scan
 from cuped_sql.moments.batches import BUDGET, Batch, batches
-from cuped_sql.moments.plan import Column
 from cuped_sql.planning.past import past_plan, planned_shares, untreated
 from cuped_sql.readout.notes import metric_notes
 from cuped_sql.results import Row, Table, typed
-from cuped_sql.sources.opening import as_day, reading
+from cuped_sql.sources import opened, source_of
+from cuped_sql.sources.columns import Column
 from cuped_sql.spec import Experiment, rules
 from cuped_sql.spec.experiment import checked
 from cuped_sql.stats.clusters import Clusters
@@ -73,7 +73,7 @@ def aa_test(
     One scan hashes the clusters, or units, or rows into buckets; the splits merge buckets.
     """
     options = OPTIONS.parse({"splits": splits, "seed": seed})
-    with reading(checked(experiment), connection, as_day(as_of)) as (warehouse, relation):
+    with opened(source_of(checked(experiment), as_of), connection) as (warehouse, relation):
         plan = scan.prepare(warehouse, past_plan(experiment, warehouse, relation), relation)
         randomised = plan.cluster or plan.unit
         bucket = warehouse.dialect.bucket(randomised and randomised.sql, BUCKETS)
@@ -90,7 +90,7 @@ def aa_test(
         )
     weights = np.array([share for share in (*shares, 1 - sum(shares)) if share > 1e-9])
     arms = random_splits(np.random.default_rng(options["seed"]), buckets, weights, options["splits"])
-    se_type, notes = experiment.error_type, [origin, *relation.notes]
+    se_type, notes = experiment.error_type, [origin, *map(str, relation.notes)]
     if se_type.startswith("hc"):
         se_type, notes = "welch", [*notes, f"welch stands in for {se_type}, which needs each row"]
     elif se_type == "cr2" and buckets > CR2_BUCKETS:

@@ -7,7 +7,7 @@ from cuped_sql.errors import Problem, SpecError, listing
 from cuped_sql.moments import guards
 from cuped_sql.moments.cells import Keys
 from cuped_sql.moments.plan import ONE_GROUP, Plan, make_plan
-from cuped_sql.sources.relation import Relation
+from cuped_sql.sources.base import Relation
 from cuped_sql.spec import Experiment
 from cuped_sql.warehouse import Warehouse
 

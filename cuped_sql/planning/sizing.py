@@ -11,7 +11,7 @@ from cuped_sql.moments.measured import measure
 from cuped_sql.planning.past import past_plan, planned_shares, untreated
 from cuped_sql.readout.notes import metric_notes
 from cuped_sql.results import Row, Table, typed
-from cuped_sql.sources.opening import as_day, reading
+from cuped_sql.sources import opened, source_of
 from cuped_sql.spec import Experiment, rules
 from cuped_sql.spec.experiment import checked
 from cuped_sql.stats.effects import baseline
@@ -70,7 +70,7 @@ def power(
     """
     goal = _goal(checked(experiment), rel_effect=rel_effect, effect=effect, units=units, power=power)
     rows = {}
-    with reading(experiment, connection, as_day(as_of)) as (warehouse, relation):
+    with opened(source_of(experiment, as_of), connection) as (warehouse, relation):
         plan = past_plan(experiment, warehouse, relation)
         if plan.cluster in plan.categories:
             raise SpecError("cluster: as a category too it would absorb the effect. Remove that covariate.")
@@ -79,7 +79,7 @@ def power(
         group, origin = untreated(experiment, plan, keys)
         shares, available = planned_shares(experiment, keys), float(keys.rows[keys.variant == group].sum())
         per_cluster = available / measured.clusters.get(group, available)
-        notes = [origin, *relation.notes]
+        notes = [origin, *map(str, relation.notes)]
         if plan.cluster:
             notes.append(f"units are rows, {per_cluster:.3g} to a cluster")
         if not (rel_effect or effect):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cuped_sql.moments.batches import Batch
-from cuped_sql.moments.plan import Plan, is_category
+from cuped_sql.moments.plan import Plan
 from cuped_sql.readout.notes import row_notes
 from cuped_sql.results import OVERALL, Results, Row
 from cuped_sql.spec import Experiment
@@ -96,7 +96,10 @@ def _numbers(experiment: Experiment, batch: Batch, found: Comparison) -> dict[st
     p_seq, width = np.maximum(p_seq, p_value), np.maximum(width, t)
     firsts = [(experiment.metrics[each.metric.name].covariates or ())[:1] for each in batch.metrics]
     has_theta = [
-        bool(first) and experiment.estimator != "unadjusted" and not is_category(first[0]) for first in firsts
+        bool(first)
+        and experiment.estimator != "unadjusted"
+        and not (isinstance(first[0], Mapping) and "category" in first[0])
+        for first in firsts
     ]
     return {
         "n_control": np.broadcast_to(n[:, :1], estimate.shape),

@@ -11,32 +11,39 @@ from dataclasses import replace
 from typing import Any
 
 from cuped_sql.errors import Problem, SpecError, listing
-from cuped_sql.sources.relation import Relation, described
-from cuped_sql.sources.uses import Uses, folded
+from cuped_sql.sources.base import Relation, Source, described
 from cuped_sql.spec import Experiment
+from cuped_sql.spec.names import matching, names_in
+from cuped_sql.spec.sources import FrameSource
 from cuped_sql.warehouse import Kind, Warehouse
+from cuped_sql.warehouse.render import Dialect
 
 NUMBERS = ("floating", "mixed-integer-float", "decimal", "empty")
 
 
-@contextmanager
-def open_frame(warehouse: Warehouse, experiment: Experiment) -> Iterator[Relation]:
-    frame = experiment.source["frame"]
-    if hasattr(frame, "iloc"):
-        names = [str(name) for name in frame.columns]
-    else:
-        names = frame.collect_schema().names() if hasattr(frame, "collect_schema") else frame.schema.names
-    used = _used(names, Uses.of(experiment))
-    with warehouse.frame(_narrowed(frame, used)) as table:
-        relation = described(warehouse, table, "the data frame", stored=True)
-        unused: dict[str, Kind] = {name: "other" for name in names if name not in used}  # for suggestions
-        yield replace(relation, columns={**unused, **(relation.columns or {})})
+class Frame(Source[FrameSource]):
+    def relation(self, dialect: Dialect, warehouse: Warehouse | None) -> Relation:
+        raise SpecError("source: a data frame has no name in SQL. Use a table, a file or a query.")
+
+    @contextmanager
+    def open(self, warehouse: Warehouse) -> Iterator[Relation]:
+        frame = self.spec.frame
+        if hasattr(frame, "iloc"):
+            names = [str(name) for name in frame.columns]
+        else:
+            names = frame.collect_schema().names() if hasattr(frame, "collect_schema") else frame.schema.names
+        used = _used(names, self.experiment)
+        with warehouse.frame(_narrowed(frame, used)) as table:
+            relation = described(warehouse, table, "the data frame", stored=True)
+            unused: dict[str, Kind] = {name: "other" for name in names if name not in used}  # for suggestions
+            yield replace(relation, columns={**unused, **(relation.columns or {})})
 
 
-def _used(names: list[str], uses: Uses) -> dict[str, int]:
+def _used(names: list[str], experiment: Experiment) -> dict[str, int]:
     """The position of each column that the spec may mean. One that it spells exactly hides its twins."""
-    inexact = {folded(name) for name in uses.plain if name not in names} | set(uses.in_sql)
-    used = [(name, at) for at, name in enumerate(names) if name in uses.plain or folded(name) in inexact]
+    mentioned = {name for use in experiment.uses() for name in names_in(use.column)}
+    meant = {found for name in mentioned for found in matching(name, names)}
+    used = [(name, at) for at, name in enumerate(names) if name in meant]
     counts = Counter(name.lower() for name, _ in used)
     if twins := [name for name, _ in used if counts[name.lower()] > 1]:
         raise SpecError(

@@ -1,5 +1,5 @@
 """The spec: one vocabulary for Python, YAML and dbt."""
 
-from cuped_sql.spec.experiment import ColumnSpec, Experiment, Metric
+from cuped_sql.spec.experiment import Experiment, Metric
 
-__all__ = ["ColumnSpec", "Experiment", "Metric"]
+__all__ = ["Experiment", "Metric"]

@@ -2,80 +2,132 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
 
 from cuped_sql import limits
 from cuped_sql.errors import Place, Problem, SpecError, nearest
-from cuped_sql.spec import raw, rules
+from cuped_sql.spec import rules
+from cuped_sql.spec.names import ColumnSpec
+from cuped_sql.spec.raw import RawSource
+from cuped_sql.spec.record import REQUIRED, Record, key
 from cuped_sql.spec.rules import COLUMN, LABEL, TEXT, Rule
 from cuped_sql.spec.sources import SOURCE
-
-ColumnSpec = str | Mapping[str, Any]
-"""A column's name or {"sql": expression}; among covariates also {"category": either}."""
 
 ESTIMATORS = ("cuped", "lin", "three_step", "unadjusted")
 SE_TYPES = ("welch", "classical", "hc0", "hc1", "hc2", "hc3", "cr1", "cr2")
 CORRECTIONS = ("holm", "bh", "bonferroni", "none")
 MISSING = ("error", "zero", "drop")
+COVARIATE = rules.either(TEXT, sql=rules.SQL, category=rules.single("category", COLUMN))
+# By the key that a clash is reported on, the keys whose absence could cause it.
+CLASHES_WITH: dict[object, tuple[str, ...]] = {
+    "unit": ("unit",),
+    "variant": ("variant",),
+    "control": ("control",),
+    "se_type": ("cluster",),
+    "estimator": ("se_type",),
+}
 
 
-def _settle(spec: Any, rule: Rule) -> None:
-    """Replace each field of a frozen dataclass with its validated, plain form."""
-    parsed = rule.parse(vars(spec))
-    for field in fields(spec):
-        object.__setattr__(spec, field.name, parsed.get(field.name, field.default))
+class DefaultName(str):
+    """The name of an experiment that was given none."""
 
 
-def _changed(spec: Any) -> dict[str, Any]:
-    return {each.name: value for each in fields(spec) if (value := getattr(spec, each.name)) != each.default}
+class Use(NamedTuple):
+    """One mention of a column in a spec."""
+
+    place: Place
+    role: Literal["variant", "unit", "cluster", "segment", "outcome", "covariate", "category"]
+    column: ColumnSpec
 
 
 @dataclass(frozen=True, kw_only=True)
-class Metric:
+class Metric(Record):
     """One outcome and the pre-experiment columns that adjust it. docs/spec.md describes each key."""
 
-    value: ColumnSpec | None = None
-    per: ColumnSpec | None = None
-    covariates: Sequence[ColumnSpec] | None = None
-    missing: str = "error"
-    winsorize: float | None = None
-    better: str = "higher"
+    value: ColumnSpec | None = key(COLUMN, "The outcome. Defaults to the metric's name.")
+    per: ColumnSpec | None = key(COLUMN, "The denominator of a ratio metric.")
+    covariates: Sequence[ColumnSpec] | None = key(
+        rules.list_of(COVARIATE, limits.COVARIATES), "Columns fixed before assignment."
+    )
+    missing: str = key(rules.choice(*MISSING), "What a NULL in value or per means.", "error")
+    winsorize: float | None = key(rules.number(0, 1), "Cap the outcome at this quantile.")
+    better: str = key(
+        rules.choice("higher", "lower"), "The direction that is a gain.", "higher", changes_estimate=False
+    )
 
-    def __post_init__(self) -> None:
-        _settle(self, METRIC)
+    def uses(self, name: str) -> Iterator[Use]:
+        place = ("metrics", name)
+        yield Use((*place, "value"), "outcome", self.value) if self.value else Use(place, "outcome", name)
+        if self.per:
+            yield Use((*place, "per"), "outcome", self.per)
+        for index, covariate in enumerate(self.covariates or ()):
+            if isinstance(covariate, Mapping) and "category" in covariate:
+                yield Use((*place, "covariates", index, "category"), "category", covariate["category"])
+            else:
+                yield Use((*place, "covariates", index), "covariate", covariate)
+
+    def outcomes(self, name: str) -> list[ColumnSpec]:
+        return [use.column for use in self.uses(name) if use.role == "outcome"]
+
+
+METRIC = Rule(
+    lambda value: Metric.parse({} if value is None else value),
+    {"anyOf": [Metric.rule().schema, {"type": "null"}]},
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Experiment:
+class Experiment(Record):
     """An experiment and how to analyse it. docs/spec.md describes each key.
 
     `variant` and `control` may be left out together, for `power` and `aa_test` on past data.
     """
 
-    source: Any
-    metrics: Mapping[str, Metric]
-    variant: ColumnSpec | None = None
-    control: str | float | bool | None = None
-    name: str = "experiment"
-    unit: ColumnSpec | None = None
-    allocation: Mapping[Any, float] | None = None
-    segments: Sequence[ColumnSpec] = ()
-    cluster: ColumnSpec | None = None
-    estimator: str = "cuped"
-    se_type: str | None = None
-    alpha: float = 0.05
-    correction: str = "holm"
-    planned_units: int = 100_000
-    output: Mapping[str, str] | None = None
+    name: str = key(
+        LABEL.then(TEXT.parse), "Names it in results.", DefaultName("experiment"), changes_estimate=False
+    )
+    source: Any = key(SOURCE, "Where the units come from.", REQUIRED)
+    variant: ColumnSpec | None = key(COLUMN, "The column that holds each unit's variant.")
+    control: str | float | bool | None = key(LABEL, "The variant that the others are compared with.")
+    unit: ColumnSpec | None = key(COLUMN, "The unit's id. Each must be on one row.", changes_estimate=False)
+    allocation: Mapping[Any, float] | None = key(
+        rules.mapping_of(rules.number(0), limits.VARIANTS),
+        "Planned weight by variant.",
+        changes_estimate=False,
+    )
+    metrics: Mapping[str, Metric] = key(
+        rules.mapping_of(METRIC, limits.METRICS), "The outcomes, by name.", REQUIRED, changes_estimate=False
+    )
+    segments: Sequence[ColumnSpec] = key(
+        rules.list_of(COLUMN, limits.SEGMENTS),
+        "Columns whose values each get a fit.",
+        (),
+        changes_estimate=False,
+    )
+    cluster: ColumnSpec | None = key(COLUMN, "The unit of randomisation, when rows are finer.")
+    estimator: str = key(rules.choice(*ESTIMATORS), "How the covariates adjust the effect.", "cuped")
+    se_type: str | None = key(rules.choice(*SE_TYPES), "The standard error: welch, or cr2 with cluster.")
+    alpha: float = key(rules.number(0, 1), "Intervals have level 1 - alpha.", 0.05, changes_estimate=False)
+    correction: str = key(rules.choice(*CORRECTIONS), "For many comparisons.", "holm", changes_estimate=False)
+    planned_units: int = key(
+        rules.number(0, whole=True),
+        "Where the always-valid interval is tightest.",
+        100_000,
+        changes_estimate=False,
+    )
+    output: Mapping[str, str] | None = key(
+        rules.single("table", TEXT),
+        "The table that a run writes its results to.",
+        changes_estimate=False,
+        dbt_refuses="the model is the output. Set its place with dbt's config.",
+    )
 
     def __post_init__(self) -> None:
-        _settle(self, EXPERIMENT)
-        if self.cluster and self.se_type == "welch":  # the default, whose form for clusters is cr2
+        if self.cluster and str(self.se_type).strip().lower() == "welch":  # whose form for clusters is cr2
             object.__setattr__(self, "se_type", None)
-        if clashes := list(self._clashes()):
-            raise SpecError(*clashes)
-        if raw.is_raw(self.source) and self.source["pre_days"]:
+        super().__post_init__()
+        if isinstance(self.source, RawSource) and self.source.pre_days:
             metrics = {name: self._with_pre_period(name, each) for name, each in self.metrics.items()}
             object.__setattr__(self, "metrics", metrics)
 
@@ -83,7 +135,7 @@ class Experiment:
     def from_dict(cls, mapping: Mapping[str, Any]) -> Self:
         if isinstance(mapping, Mapping) and "version" in mapping:
             rules.parse_each([("version", VERSION, mapping["version"])])
-            mapping = {key: value for key, value in mapping.items() if key != "version"}
+            mapping = {name: value for name, value in mapping.items() if name != "version"}
         try:
             parsed = EXPERIMENT.parse(mapping)
         except SpecError as error:
@@ -104,51 +156,73 @@ class Experiment:
             return []
         known = EXPERIMENT.schema["properties"]
         faulty = {nearest(str(each.place[0]), known) or "" for each in problems if each.place} - {""}
-        sound = {key: value for key, value in mapping.items() if key in known and key not in faulty}
+        sound = {name: value for name, value in mapping.items() if name in known and name not in faulty}
         try:
             cls(**{"source": "units", "metrics": {"metric": {}}, **sound})
         except SpecError as error:
-            return [each for each in error.problems if not any(key in str(each) for key in faulty)]
+            return [each for each in error.problems if not faulty & {*CLASHES_WITH.get(each.place[0], ())}]
         return []
-
-    def to_dict(self) -> dict[str, Any]:
-        """The spec without its defaults, as `from_dict` reads it."""
-        return {**_changed(self), "metrics": {name: _changed(each) for name, each in self.metrics.items()}}
 
     @property
     def error_type(self) -> str:
         """`se_type`, or its default for this design."""
         return self.se_type or ("cr2" if self.cluster else "welch")
 
+    def uses(self) -> Iterator[Use]:
+        """Every column that the analysis looks up."""
+        if self.variant:
+            yield Use(("variant",), "variant", self.variant)
+        if self.unit:
+            yield Use(("unit",), "unit", self.unit)
+        for index, segment in enumerate(self.segments):
+            yield Use(("segments", index), "segment", segment)
+        if self.cluster:
+            yield Use(("cluster",), "cluster", self.cluster)
+        for name, metric in self.metrics.items():
+            yield from metric.uses(name)
+
+    def unfilled_totals(self) -> list[str]:
+        """The min and max columns that keep their NULLs: on request, or for a metric that is to drop them."""
+        dropping = {
+            total
+            for name, metric in self.metrics.items()
+            if metric.missing == "drop"
+            for outcome in metric.outcomes(name)
+            for total in self.source.totals_in(outcome)
+        }
+        return [
+            name
+            for name, total in self.source.columns.items()
+            if total.zero_fill is False or (total.zero_fill is None and total.is_extreme and name in dropping)
+        ]
+
     def _with_pre_period(self, name: str, metric: Metric) -> Metric:
         if metric.covariates is not None:
             return metric
-        parts = filter(None, [metric.value or name, metric.per])
-        totals = dict.fromkeys(total for part in parts for total in raw.totals_in(self.source, part))
+        totals = dict.fromkeys(
+            total for part in metric.outcomes(name) for total in self.source.totals_in(part)
+        )
         return replace(metric, covariates=[f"pre_{total}" for total in totals][: limits.COVARIATES])
 
-    def _raw_clashes(self) -> Iterator[Problem]:
+    def _raw_clashes(self, source: RawSource) -> Iterator[Problem]:
         if self.unit is None:
             yield Problem(("unit",), "raw tables are joined on the unit's id. Name its column.")
-        for role in "unit", "variant":
-            if isinstance(column := getattr(self, role), str) and raw.totals_in(self.source, column):
-                yield Problem(("source", "columns"), f'"{column}" is also the name of the {role}. Rename it.')
-        fixed: dict[Place, ColumnSpec] = {("cluster",): self.cluster} if self.cluster else {}
-        fixed |= {("segments", index): each for index, each in enumerate(self.segments)}
-        for name, metric in self.metrics.items():
-            for index, covariate in enumerate(metric.covariates or ()):
-                fixed["metrics", name, "covariates", index] = covariate
-        for place, spec in fixed.items():
-            for total in raw.totals_in(self.source, spec)[:1]:
+        for place, role, column in self.uses():
+            if role in ("unit", "variant"):
+                if isinstance(column, str) and source.totals_in(column):
+                    yield Problem(
+                        ("source", "columns"), f'"{column}" is also the name of the {role}. Rename it.'
+                    )
+            elif role != "outcome" and (totals := source.totals_in(column)):
                 reason = "is measured after assignment, so using it here would bias the result"
-                yield Problem(place, f'"{total}" {reason}. Use "pre_{total}".')
+                yield Problem(place, f'"{totals[0]}" {reason}. Use "pre_{totals[0]}".')
 
     def _clashes(self) -> Iterator[Problem]:
-        if raw.is_raw(self.source):
-            yield from self._raw_clashes()
-        for key, other in ("variant", "control"), ("control", "variant"):
-            if getattr(self, key) is None and getattr(self, other) is not None:
-                yield Problem((key,), f"this key is required with {other}, and is never guessed. Add it.")
+        if isinstance(self.source, RawSource):
+            yield from self._raw_clashes(self.source)
+        for role, other in ("variant", "control"), ("control", "variant"):
+            if getattr(self, role) is None and getattr(self, other) is not None:
+                yield Problem((role,), f"this key is required with {other}, and is never guessed. Add it.")
         clustered = self.error_type in ("cr1", "cr2")
         if self.cluster and not clustered:
             reason = "treats rows as independent, and rows of one cluster are not"
@@ -178,10 +252,6 @@ def checked(experiment: object) -> Experiment:
     return experiment
 
 
-def _metric(value: Any) -> Metric:
-    return value if isinstance(value, Metric) else Metric(**METRIC.parse({} if value is None else value))
-
-
 def _version(value: Any) -> int:
     if str(value) != "1":
         raise SpecError(f"this release reads version 1, not {value!r}. Correct it, or upgrade cuped-sql.")
@@ -189,39 +259,4 @@ def _version(value: Any) -> int:
 
 
 VERSION = Rule(_version, {"const": 1}).about("The version of the spec format.")
-
-COVARIATE = rules.either(TEXT, sql=rules.SQL, category=rules.single("category", COLUMN))
-
-METRIC = rules.record(
-    {
-        "value": COLUMN.about("The outcome. Defaults to the metric's name."),
-        "per": COLUMN.about("The denominator of a ratio metric."),
-        "covariates": rules.list_of(COVARIATE, limits.COVARIATES).about("Columns fixed before assignment."),
-        "missing": rules.choice(*MISSING).about("What a NULL in value or per means."),
-        "winsorize": rules.number(0, 1).about("Cap the outcome at this quantile."),
-        "better": rules.choice("higher", "lower").about("The direction that counts as a gain."),
-    }
-)
-
-EXPERIMENT = rules.record(
-    {
-        "name": LABEL.then(TEXT.parse).about("Names the experiment in results."),
-        "source": SOURCE.about("Where the units come from."),
-        "variant": COLUMN.about("The column that holds each unit's variant."),
-        "control": LABEL.about("The variant that the others are compared with."),
-        "unit": COLUMN.about("The unit's id. When named, each unit must be on exactly one row."),
-        "allocation": rules.mapping_of(rules.number(0), limits.VARIANTS).about("Planned weight by variant."),
-        "metrics": rules.mapping_of(
-            Rule(_metric, {"anyOf": [METRIC.schema, {"type": "null"}]}), limits.METRICS
-        ).about("The outcomes, by name."),
-        "segments": rules.list_of(COLUMN, limits.SEGMENTS).about("Columns whose values each get a fit."),
-        "cluster": COLUMN.about("The unit of randomisation, when rows are finer."),
-        "estimator": rules.choice(*ESTIMATORS),
-        "se_type": rules.choice(*SE_TYPES),
-        "alpha": rules.number(0, 1),
-        "correction": rules.choice(*CORRECTIONS),
-        "planned_units": rules.number(0, whole=True).about("Where the always-valid interval is tightest."),
-        "output": rules.single("table", TEXT).about("The table that a run writes its results to."),
-    },
-    required=["source", "metrics"],
-)
+EXPERIMENT = Experiment.key_rules()

@@ -1,54 +1,17 @@
 """The raw-table source as it is written in a spec. docs/raw-tables.md describes each key."""
 
-import re
 from collections.abc import Iterator, Mapping
-from datetime import date, datetime
-from typing import Any
+from dataclasses import dataclass
 from zoneinfo import ZoneInfo, available_timezones
 
 from cuped_sql import limits
 from cuped_sql.errors import Problem, SpecError, nearest, suggestion
 from cuped_sql.spec import rules
+from cuped_sql.spec.names import ColumnSpec, names_in
+from cuped_sql.spec.record import REQUIRED, Record, key
 from cuped_sql.spec.rules import COLUMN, TEXT, Rule, expected
 
 AGGREGATES = ("sum", "count", "count_distinct", "min", "max", "any")
-MOST_DAYS = 36_500
-MOST_TABLES = 100
-MOST_COLUMNS = min(limits.METRICS, 500)  # each gives two, and Postgres selects at most 1,664
-LONGEST_NAME = 59  # Postgres cuts a name at 63 bytes, of which pre_ takes four
-TOKEN = re.compile(r"""'(?:[^']|'')*'|--[^\n]*|"((?:[^"]|"")+)"|`([^`]+)`|([\w$]+)""")
-CONDITION = COLUMN.then(lambda given: given if isinstance(given, str) else given["sql"])
-
-
-def is_raw(source: Mapping[str, Any]) -> bool:
-    return "assignments" in source
-
-
-def is_extreme(column: Mapping[str, Any]) -> bool:
-    return "min" in column or "max" in column
-
-
-def words(column: str | Mapping[str, Any]) -> list[str]:
-    """The names that a column spec may refer to."""
-    if isinstance(column, str):
-        return [column]
-    if "category" in column:
-        return words(column["category"])
-    return [word.replace('""', '"') for match in TOKEN.findall(column["sql"]) if (word := "".join(match))]
-
-
-def totals_in(source: Mapping[str, Any], column: str | Mapping[str, Any]) -> list[str]:
-    """The post-period columns that a column spec refers to."""
-    names = {name.lower(): name for name in source["columns"]}
-    return [names[word.lower()] for word in words(column) if word.lower() in names]
-
-
-def _day(value: object) -> str:
-    try:
-        day = value if isinstance(value, date) else date.fromisoformat(str(value))
-    except ValueError:
-        raise expected("a date such as 2026-03-28", value) from None
-    return (day.date() if isinstance(day, datetime) else day).isoformat()
 
 
 def _zone(name: str) -> str:
@@ -67,82 +30,97 @@ def _zone(name: str) -> str:
 
 def _true(value: object) -> bool:
     if value is not True:
-        raise expected("true, with any condition in where", value)
+        raise expected(TRUE.schema["title"], value)
     return True
 
 
-def _one_of(keys: tuple[str, ...], rule: Rule) -> Rule:
-    def check(entry: dict[str, Any]) -> dict[str, Any]:
-        if len(given := [key for key in keys if key in entry]) != 1:
-            found = f"has {' and '.join(given)}" if given else "has none"
-            raise SpecError(f"this needs exactly one of {', '.join(keys)}, and {found}.")
-        return entry
-
-    return Rule(rule.then(check).parse, {**rule.schema, "oneOf": [{"required": [key]} for key in keys]})
+CONDITION = COLUMN.then(lambda given: given if isinstance(given, str) else given["sql"])
+TRUE = Rule(_true, {"const": True, "title": "true, with any condition in where"})
+ZONE = TEXT.then(_zone).with_schema(format="time-zone", title="UTC, or a place such as America/New_York")
 
 
-def _log(**more: Rule) -> Rule:
-    fields = {
-        "table": TEXT.about("A table or view."),
-        "query": TEXT.about("A select, in place of table."),
-        "time": COLUMN.about("When each row happened: a date or a timestamp."),
-        "where": CONDITION.about("SQL that is true for the rows to use."),
-    }
-    return _one_of(("table", "query"), rules.record({**fields, **more}, ["time"]))
+@dataclass(frozen=True, kw_only=True)
+class Log(Record):
+    """A table of rows with times."""
+
+    exactly_one_of = ("table", "query")
+
+    table: str | None = key(TEXT, "A table or view.")
+    query: str | None = key(TEXT, "A select, in place of table.")
+    time: ColumnSpec = key(COLUMN, "When each row happened: a date or a timestamp.", REQUIRED)
+    where: str | None = key(CONDITION, "SQL that is true for the rows to use.")
 
 
-def _faults(source: Mapping[str, Any]) -> Iterator[Problem]:
-    taken: dict[str, str] = {}
-    for name, column in source["columns"].items():
-        place = ("columns", name)
-        if column["from"] not in source["events"]:
-            remedy = suggestion(column["from"], source["events"])
-            yield Problem((*place, "from"), f'events has no "{column["from"]}". {remedy}')
-        if "zero_fill" in column and not is_extreme(column):
-            yield Problem((*place, "zero_fill"), "only a min or a max can be left NULL. Remove it.")
-        if len(name.encode()) > LONGEST_NAME:
-            yield Problem(place, f"this name is longer than {LONGEST_NAME} bytes. Shorten it.")
-        for given in name, f"pre_{name}":
-            if (other := taken.setdefault(given.lower(), name)) != name:
-                yield Problem(place, f'"{other}" also gives a column "{given}". Rename one of them.')
-                break
+@dataclass(frozen=True, kw_only=True)
+class EventLog(Log):
+    unit: ColumnSpec | None = key(COLUMN, "The unit's id, if it has another name here.")
 
 
-def _settled(source: dict[str, Any]) -> dict[str, Any]:
-    if faults := list(_faults(source)):
-        raise SpecError(*faults)
-    return {**source, "pre_days": source.get("pre_days", 14), "timezone": source.get("timezone", "UTC")}
+@dataclass(frozen=True, kw_only=True)
+class Total(Record):
+    """An entry of `columns`: one number per unit, from its events."""
+
+    exactly_one_of = AGGREGATES
+
+    from_: str = key(rules.LABEL, "An entry of events.", REQUIRED, changes_estimate=False)
+    sum: ColumnSpec | None = key(COLUMN, "The sum of this column.")
+    count: ColumnSpec | None = key(COLUMN, '"*" counts rows; a column counts its values that are not NULL.')
+    count_distinct: ColumnSpec | None = key(COLUMN, "The number of this column's distinct values.")
+    min: ColumnSpec | None = key(COLUMN, "The least value of this column.")
+    max: ColumnSpec | None = key(COLUMN, "The greatest value of this column.")
+    any: bool | None = key(TRUE, "1 for a unit with any row, else 0.")
+    zero_fill: bool | None = key(rules.FLAG, "On a min or max, false leaves NULL for a unit with no events.")
+    where: str | None = key(CONDITION, "SQL that is true for the rows that this column uses.")
+
+    @property
+    def aggregate(self) -> str:
+        return next(name for name in AGGREGATES if getattr(self, name) is not None)
+
+    @property
+    def is_extreme(self) -> bool:
+        return self.aggregate in ("min", "max")
 
 
-TOTAL = rules.record(
-    {
-        "from": rules.LABEL.about("An entry of events."),
-        "sum": COLUMN,
-        "count": COLUMN.about('"*" counts rows; a column counts its values that are not NULL.'),
-        "count_distinct": COLUMN,
-        "min": COLUMN,
-        "max": COLUMN,
-        "any": Rule(_true, {"const": True}).about("1 for a unit with any row, else 0."),
-        "zero_fill": rules.FLAG.about("On a min or max, false leaves NULL for a unit with no events."),
-        "where": CONDITION.about("SQL that is true for the rows that this column uses."),
-    },
-    ["from"],
-)
+@dataclass(frozen=True, kw_only=True)
+class RawSource(Record):
+    assignments: Log = key(Log.rule(), "A row for each time that a unit was put in a variant.", REQUIRED)
+    events: Mapping[str, EventLog] = key(
+        rules.mapping_of(EventLog.rule(), limits.EVENT_TABLES), "What units did, by name.", REQUIRED
+    )
+    columns: Mapping[str, Total] = key(
+        rules.mapping_of(Total.rule(), limits.TOTALS),
+        "Totals per unit. Each gives NAME and pre_NAME.",
+        REQUIRED,
+    )
+    pre_days: int = key(rules.number(-1, limits.DAYS, whole=True), "Days before each unit's assignment.", 14)
+    post_days: int | None = key(rules.number(0, limits.DAYS, whole=True), "Days after it, or up to as_of.")
+    # A later `end` adds days, but leaves each earlier day's estimate as it was.
+    end: str | None = key(rules.DAY, "The experiment's last day.", changes_estimate=False)
+    timezone: str = key(ZONE, "Decides where a day ends.", "UTC")
+    state: str | None = key(
+        TEXT,
+        "A table for per-unit totals, which turns on incremental refresh.",
+        changes_estimate=False,
+        dbt_refuses="incremental refresh needs Python. Remove it, or use the command cuped-sql run.",
+    )
 
-RAW = rules.record(
-    {
-        "assignments": _log().about("A row for each time that a unit was put in a variant."),
-        "events": rules.mapping_of(
-            _log(unit=COLUMN.about("The unit's id, if it has another name here.")), MOST_TABLES
-        ).about("The tables of what units did, by name."),
-        "columns": rules.mapping_of(_one_of(AGGREGATES, TOTAL), MOST_COLUMNS).about(
-            "Totals per unit. Each gives NAME and pre_NAME."
-        ),
-        "pre_days": rules.number(-1, MOST_DAYS, whole=True).about("Days before each unit's assignment."),
-        "post_days": rules.number(0, MOST_DAYS, whole=True).about("Days after it. By default, up to as_of."),
-        "end": Rule(_day, {"type": "string", "format": "date"}).about("The experiment's last day."),
-        "timezone": TEXT.then(_zone).about("Decides where a day ends."),
-        "state": TEXT.about("A table for per-unit totals, which turns on incremental refresh."),
-    },
-    ["assignments", "events", "columns"],
-).then(_settled)
+    def totals_in(self, column: ColumnSpec, prefix: str = "") -> list[str]:
+        """The entries of `columns` that a column spec refers to. With "pre_", their pre-period twins."""
+        totals = {f"{prefix}{name}".lower(): name for name in self.columns}
+        return [totals[name.lower()] for name in names_in(column) if name.lower() in totals]
+
+    def _clashes(self) -> Iterator[Problem]:
+        taken: dict[str, str] = {}
+        for name, total in self.columns.items():
+            place = ("columns", name)
+            if total.from_ not in self.events:
+                remedy = suggestion(total.from_, self.events)
+                yield Problem((*place, "from"), f'events has no "{total.from_}". {remedy}')
+            if total.zero_fill is not None and not total.is_extreme:
+                yield Problem((*place, "zero_fill"), "only a min or a max can be left NULL. Remove it.")
+            if len(name.encode()) > limits.TOTAL_NAME_BYTES:
+                yield Problem(place, f"this name is longer than {limits.TOTAL_NAME_BYTES} bytes. Shorten it.")
+            for given in name, f"pre_{name}":
+                if (other := taken.setdefault(given.lower(), name)) != name:
+                    yield Problem(place, f'"{other}" also gives a column "{given}". Rename one of them.')
+                    break

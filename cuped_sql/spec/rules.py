@@ -1,13 +1,15 @@
 """Building blocks for spec validation.
 
 A rule checks a value, gives it back in its one plain form, and describes itself as JSON Schema.
-Parsing that plain form again changes nothing.
+Parsing that plain form again changes nothing. The dbt macros check their arguments by the same schemas,
+whose `title` says what was expected.
 """
 
 import math
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from numbers import Real
 from typing import Any
 
@@ -22,8 +24,11 @@ class Rule:
     def then(self, step: Callable[[Any], Any]) -> "Rule":
         return Rule(lambda value: step(self.parse(value)), self.schema)
 
+    def with_schema(self, **keywords: Any) -> "Rule":
+        return Rule(self.parse, {**self.schema, **keywords})
+
     def about(self, description: str) -> "Rule":
-        return Rule(self.parse, {**self.schema, "description": description})
+        return self.with_schema(description=description)
 
 
 def expected(what: str, value: object) -> SpecError:
@@ -73,9 +78,18 @@ def _flag(value: object) -> bool:
     return value
 
 
-FLAG = Rule(_flag, {"type": "boolean"})
-TEXT = Rule(_text, {"type": "string", "minLength": 1})
-LABEL = Rule(_label, {"type": ["string", "number", "boolean"]})
+def _day(value: object) -> str:
+    try:
+        day = value if isinstance(value, date) else date.fromisoformat(str(value))
+    except ValueError:
+        raise expected(DAY.schema["title"], value) from None
+    return day.isoformat()[: len("2026-03-28")]
+
+
+FLAG = Rule(_flag, {"type": "boolean", "title": "true or false"})
+TEXT = Rule(_text, {"type": "string", "minLength": 1, "title": "text"})
+LABEL = Rule(_label, {"type": ["string", "number", "boolean"], "title": "text, a number, true or false"})
+DAY = Rule(_day, {"type": "string", "format": "date", "title": "a date such as 2026-03-28"})
 
 
 def choice(*options: str) -> Rule:
@@ -103,7 +117,7 @@ def number(above: float, below: float = math.inf, *, whole: bool = False) -> Rul
             raise expected(what, value)
         return int(parsed) if whole else parsed
 
-    return Rule(parse, schema)
+    return Rule(parse, {**schema, "title": what})
 
 
 def _check_size(size: int, most: int) -> None:
@@ -136,7 +150,8 @@ def mapping_of(item: Rule, most: int) -> Rule:
             raise SpecError(f'"{max(names, key=names.count)}" is given twice. Keep one.')
         return parse_each((name, item, each) for name, each in zip(names, value.values(), strict=True))
 
-    return Rule(parse, {"type": "object", "additionalProperties": item.schema, "minProperties": 1})
+    schema = {"type": "object", "additionalProperties": item.schema}
+    return Rule(parse, {**schema, "minProperties": 1, "maxProperties": most})
 
 
 def record(fields: Mapping[str, Rule], required: Sequence[str] = ()) -> Rule:

@@ -1,36 +1,24 @@
-"""Where the units come from. In plain form a source is a mapping whose main key says its kind."""
+"""Where the units come from, as a spec says it. cuped_sql/sources/ opens each kind."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from cuped_sql.errors import Problem, SpecError
 from cuped_sql.spec import rules
-from cuped_sql.spec.raw import RAW
-from cuped_sql.spec.rules import TEXT, Rule, either, expected, single
+from cuped_sql.spec.raw import RawSource
+from cuped_sql.spec.record import REQUIRED, Record, key
+from cuped_sql.spec.rules import TEXT, Rule, expected
 
 FILE_NAME = re.compile(r"\.(csv|tsv|txt|parquet|pq|xls[xmb]?)(\.gz|\.zst)?$|^[^\"`]*[/\\*]", re.IGNORECASE)
 ENCODINGS = ("utf-8", "utf-16", "latin-1")  # any other would make DuckDB download an extension
 SPELLINGS = ("merge", "keep")
 
 
-def is_parquet(path: str) -> bool:
-    return path.lower().endswith((".parquet", ".pq"))
-
-
-def is_text_file(source: Mapping[str, Any]) -> bool:
-    return "file" in source and not is_parquet(source["file"])
-
-
-def _shorthand(value: Any) -> dict[str, Any]:
-    if isinstance(value, os.PathLike):
-        return {"file": os.fspath(value)}
-    if not isinstance(value, str):
-        return {"frame": _frame(value)}
-    if re.match(r"\s*(select|with)\s", value, re.IGNORECASE):
-        raise SpecError("this looks like a query, not a table's name. Write {query: ...} to run it.")
-    return {"file" if FILE_NAME.search(value) else "table": TEXT.parse(value)}
+def is_query(text: str) -> bool:
+    return bool(re.match(r"\s*(select|with)\s", text, re.IGNORECASE))
 
 
 def _frame(value: Any) -> Any:
@@ -45,9 +33,6 @@ def _frame(value: Any) -> Any:
     return value
 
 
-PATH = Rule(lambda path: TEXT.parse(os.fspath(path) if isinstance(path, os.PathLike) else path), TEXT.schema)
-
-
 def _mark(*marks: str) -> Rule:
     def parse(value: Any) -> str:
         if (mark := {"tab": "\t", "\\t": "\t", "space": " "}.get(str(value), str(value))) not in marks:
@@ -58,33 +43,74 @@ def _mark(*marks: str) -> Rule:
     return Rule(parse, {"enum": [*marks, *words]})
 
 
-def _file(source: dict[str, Any]) -> dict[str, Any]:
-    if is_parquet(source["file"]) and (option := next((key for key in source if key != "file"), None)):
-        raise SpecError(Problem((option,), "this is for CSV files, and Parquet needs none. Remove it."))
-    if source.get("thousands") == ".":
-        source.setdefault("decimal", ",")
-    if source.get("thousands") == source.get("decimal", "."):
-        raise SpecError(Problem(("thousands",), "this is also the decimal mark. Change one of them."))
-    return source
+PATH = Rule(lambda path: TEXT.parse(os.fspath(path) if isinstance(path, os.PathLike) else path), TEXT.schema)
 
 
-FILE_OPTIONS = {
-    "delimiter": _mark(*",;\t|:~^ ").about("What separates the fields."),
-    "skip": rules.number(-1, 100_000, whole=True).about("The number of rows above the header."),
-    "encoding": rules.choice(*ENCODINGS),
-    "decimal": _mark(*".,").about("The decimal mark."),
-    "thousands": _mark(*",.' ").about("The thousands separator."),
-    "gaps": rules.list_of(rules.LABEL, 100).about("The texts that mean a missing value, in any column."),
-    "spellings": rules.choice(*SPELLINGS).about("For variants that differ only in letter case or spaces."),
-    "date_format": TEXT.about("How dates are written, such as %d/%m/%Y."),
-    "text": rules.list_of(TEXT, 1_000).about("Columns that {sql: ...} sees as text, whatever they hold."),
-}
+@dataclass(frozen=True, kw_only=True)
+class TableSource(Record):
+    table: str = key(TEXT, "A table or view with one row per unit.", REQUIRED)
 
-SOURCE = either(
+
+@dataclass(frozen=True, kw_only=True)
+class QuerySource(Record):
+    query: str = key(TEXT, "A select that gives one row per unit.", REQUIRED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameSource(Record):
+    frame: Any = key(Rule(_frame, {"not": {}}), "A data frame, in Python.", REQUIRED, changes_estimate=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileSource(Record):
+    file: str = key(PATH, "A path or a pattern.", REQUIRED)
+    delimiter: str | None = key(_mark(*",;\t|:~^ "), "What separates the fields.", changes_estimate=False)
+    skip: int | None = key(
+        rules.number(-1, 100_000, whole=True), "The number of rows above the header.", changes_estimate=False
+    )
+    encoding: str | None = key(rules.choice(*ENCODINGS), "How the text is stored.", changes_estimate=False)
+    decimal: str | None = key(_mark(*".,"), "The decimal mark.")
+    thousands: str | None = key(_mark(*",.' "), "The thousands separator.")
+    gaps: tuple[str, ...] | None = key(rules.list_of(rules.LABEL, 100), "Texts that mean a missing value.")
+    spellings: str | None = key(rules.choice(*SPELLINGS), "For variants that differ only in case or spaces.")
+    date_format: str | None = key(TEXT, "How dates are written, such as %d/%m/%Y.")
+    text: tuple[str, ...] | None = key(rules.list_of(TEXT, 1_000), "Columns that {sql: ...} sees as text.")
+
+    def __post_init__(self) -> None:
+        if self.thousands == "." and self.decimal is None:
+            object.__setattr__(self, "decimal", ",")
+        super().__post_init__()
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.file.lower().endswith((".parquet", ".pq"))
+
+    def _clashes(self) -> Iterator[Problem]:
+        if self.is_parquet and (options := [name for name in self.to_dict() if name != "file"]):
+            yield Problem((options[0],), "this is for CSV files, and Parquet needs none. Remove it.")
+        elif self.thousands == (self.decimal or "."):
+            yield Problem(("thousands",), "this is also the decimal mark. Change one of them.")
+
+
+def _shorthand(value: Any) -> Record:
+    if isinstance(value, Record):
+        return value
+    if isinstance(value, os.PathLike):
+        return FileSource(file=os.fspath(value))
+    if not isinstance(value, str):
+        return FrameSource(frame=_frame(value))
+    if is_query(value):
+        raise SpecError("this looks like a query, not a table's name. Write {query: ...} to run it.")
+    name = TEXT.parse(value)
+    return FileSource(file=name) if FILE_NAME.search(name) else TableSource(table=name)
+
+
+FILE_OPTIONS = [name for name in FileSource.declared() if name != "file"]
+SOURCE = rules.either(
     Rule(_shorthand, TEXT.schema),
-    assignments=RAW,
-    table=single("table", TEXT),
-    query=single("query", TEXT),
-    file=rules.record({"file": PATH, **FILE_OPTIONS}, ["file"]).then(_file),
-    frame=single("frame", Rule(_frame, {"not": {}})),
+    assignments=RawSource.rule(),
+    table=TableSource.rule(),
+    query=QuerySource.rule(),
+    file=FileSource.rule(),
+    frame=FrameSource.rule(),
 )

@@ -1,19 +1,43 @@
 """The tables that a job keeps. A table that someone else made is never altered or dropped."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from cuped_sql.errors import Place, Problem, RejectedError, SpecError, listing
-from cuped_sql.sources.relation import find_table, name_parts, table_sql
-from cuped_sql.warehouse import Kind, Warehouse
+from cuped_sql.errors import Place, Problem, RejectedError, SpecError, TransientError, WarehouseError, listing
+from cuped_sql.warehouse.base import Kind, Warehouse
+from cuped_sql.warehouse.names import find_table, name_parts, table_sql
 
 KINDS: dict[str, tuple[Kind, ...]] = {
     "text": ("text",),
     "bigint": ("integer", "number"),
     "double": ("number",),
+    "boolean": ("boolean",),
     "date": ("date",),
     "timestamp": ("timestamp",),
 }
 """The portable types, each with the kinds that an engine may report for it."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Columns have lower-case names, each with a key of KINDS. In SQL, write them with `quote_typed`."""
+
+    place: Place
+    """Where a spec names such a table."""
+    first_columns: Mapping[str, str]
+    """Those that every release's table has."""
+    added_columns: Mapping[str, str] = field(default_factory=dict)
+    """Those that an older table gains before it is written to. Its rows then hold NULL there."""
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return {**self.first_columns, **self.added_columns}
+
+
+class Found(NamedTuple):
+    sql: str
+    lacks: dict[str, str]
 
 
 def lock_name(table: str, *within: str) -> str:
@@ -21,48 +45,63 @@ def lock_name(table: str, *within: str) -> str:
     return "/".join(["cuped-sql", name_parts(table, ())[-1][0].lower(), *within])
 
 
-def our_table(warehouse: Warehouse, name: str, columns: Mapping[str, str], place: Place) -> str | None:
-    """The SQL name of the table with exactly these columns, or None if nothing has that name."""
-    name_parts(name, place)
+def our_table(warehouse: Warehouse, name: str, layout: Layout) -> Found | None:
+    """None if nothing has that name."""
+    name_parts(name, layout.place)
     with warehouse.reading():
         try:
-            sql, found = find_table(warehouse, name, place)
+            sql, columns = find_table(warehouse, name, layout.place)
         except SpecError:
             return None
-        if fault := _fault(warehouse, sql, {key.lower(): kind for key, kind in found.items()}, columns):
-            remedy = "It was left as it is. Name a table that does not exist yet."
-            raise SpecError(
-                Problem(place, f'"{name}" is not a table that cuped-sql made for this: {fault}. {remedy}')
-            )
-    return sql
+        kinds = {column.lower(): kind for column, kind in columns.items()}
+        if fault := _fault(warehouse, sql, kinds, layout):
+            remedy = "Name a table that does not exist yet, or if a later release wrote it, upgrade."
+            message = f'"{name}" is not a table that cuped-sql made for this: {fault}. It was left as it is. {remedy}'
+            raise SpecError(Problem(layout.place, message))
+    return Found(sql, {column: kind for column, kind in layout.columns.items() if column not in kinds})
 
 
-def ensure_table(warehouse: Warehouse, name: str, columns: Mapping[str, str], place: Place) -> str:
-    """Like `our_table`, but creates it if it is absent. Call it outside any transaction: DDL may commit.
+def ensure_table(warehouse: Warehouse, name: str, layout: Layout) -> str:
+    """Its SQL name, once it exists and has every column. Call it outside any transaction: DDL may commit."""
+    dialect, found = warehouse.dialect, our_table(warehouse, name, layout)
+    if not found:
+        try:
+            with warehouse.writing(lock_name(name)):
+                warehouse.rows(dialect.create_table(table_sql(dialect, name, layout.place), layout.columns))
+        except RejectedError as error:
+            message = f'cannot create "{name}". Does its schema exist? {error}'
+            raise SpecError(Problem(layout.place, message)) from None
+        if not (found := our_table(warehouse, name, layout)):
+            message = f'"{name}" is taken by something that cannot be read. Use another name.'
+            raise SpecError(Problem(layout.place, message))
+    if found.lacks:
+        _add_columns(warehouse, name, found)
+    return found.sql
 
-    `columns` gives lower-case names, each with a key of KINDS. In SQL, write them with `quote_typed`.
-    """
-    if sql := our_table(warehouse, name, columns, place):
-        return sql
-    dialect = warehouse.dialect
+
+def _add_columns(warehouse: Warehouse, name: str, table: Found) -> None:
+    """All or none: in one transaction, and in one statement where DDL commits by itself."""
+    statements = warehouse.dialect.add_columns_statements(table.sql, table.lacks)
     try:
         with warehouse.writing(lock_name(name)):
-            warehouse.rows(dialect.create_table(table_sql(dialect, name, place), columns))
-    except RejectedError as error:
-        raise SpecError(Problem(place, f'cannot create "{name}". Does its schema exist? {error}')) from None
-    if sql := our_table(warehouse, name, columns, place):
-        return sql
-    raise SpecError(Problem(place, f'"{name}" is taken by something that cannot be read. Use another name.'))
+            for statement in statements:
+                warehouse.rows(statement)
+    except TransientError:
+        raise
+    except WarehouseError as error:
+        raise WarehouseError(
+            f'"{name}" needs more columns for this release, and was left as it is: {error}\n'
+            f"Run once as its owner, or have the owner run: {'; '.join(statements)}"
+        ) from None
 
 
-def _fault(
-    warehouse: Warehouse, sql: str, found: Mapping[str, Kind], columns: Mapping[str, str]
-) -> str | None:
-    if absent := [name for name in columns if name not in found]:
+def _fault(warehouse: Warehouse, sql: str, found: Mapping[str, Kind], layout: Layout) -> str | None:
+    if absent := [name for name in layout.first_columns if name not in found]:
         return f"it lacks {listing(absent, 3)}"
+    columns = layout.columns
     if extra := [name for name in found if name not in columns]:
         return f"it also has {listing(extra, 3)}"
-    if changed := [name for name, kind in columns.items() if found[name] not in KINDS[kind]]:
+    if changed := [name for name, kind in found.items() if kind not in KINDS[columns[name]]]:
         return f"the type of {listing(changed, 3)} differs"
     try:
         warehouse.columns(warehouse.dialect.table_probe(sql))

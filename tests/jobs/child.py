@@ -12,7 +12,7 @@ from cuped_sql.warehouse.render import _files, macros
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload([__name__, "cuped_sql.warehouse.alchemy", "duckdb", "psycopg"])
-STAGES = {"write": output, "replace_builds": state}
+STAGES = {"write": output, "settle": state}
 
 for name in _files():
     getattr(macros, name)

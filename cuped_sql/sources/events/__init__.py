@@ -2,66 +2,96 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from datetime import date
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import Self
 from uuid import uuid4
 
+from cuped_sql import clock
 from cuped_sql.errors import WarehouseError
+from cuped_sql.sources.base import SAMPLE_ROWS, Relation, Source, described
+from cuped_sql.sources.events import state
 from cuped_sql.sources.events.binding import Raw, bind
-from cuped_sql.sources.events.survey import survey
-from cuped_sql.sources.relation import SAMPLE_ROWS, Relation, described
-from cuped_sql.spec import Experiment
+from cuped_sql.sources.events.survey import assigned_days, survey
+from cuped_sql.spec.raw import RawSource
 from cuped_sql.warehouse import Warehouse
 from cuped_sql.warehouse.render import Dialect
+from cuped_sql.warehouse.tables import ensure_table, lock_name
 
-LABEL = "the assignments or source.columns"
+
+@dataclass(frozen=True)
+class Events(Source[RawSource]):
+    state_table: str | None = None
+    bound: Raw | None = None
+    """What `refreshed` has looked up already: the state table's name in SQL, and the columns."""
+
+    @property
+    def end(self) -> date:
+        return date.fromisoformat(self.spec.end) if self.spec.end else date.max
+
+    @property
+    def last_day(self) -> date:
+        """By default yesterday, or `end` once that is past."""
+        return self.as_of or min(self._yesterday, self.end)
+
+    @property
+    def running(self) -> bool:
+        return min(self.last_day, self._yesterday) < self.end
+
+    @property
+    def _yesterday(self) -> date:
+        return clock.today(self.spec.timezone) - timedelta(days=1)
+
+    def relation(self, dialect: Dialect, warehouse: Warehouse | None) -> Relation:
+        raw = bind(self.experiment, dialect, warehouse, self.as_of)
+        return _units(dialect, warehouse, raw, dialect.raw_units_query(raw))
+
+    def refreshed(self, warehouse: Warehouse, full: bool) -> Self:
+        if not self.spec.state:
+            return self
+        with warehouse.reading():
+            bound = bind(self.experiment, warehouse.dialect, warehouse, self.last_day)
+        table = ensure_table(warehouse, self.spec.state, state.LAYOUT)
+        with warehouse.writing(lock_name(self.spec.state, self.experiment.name)):
+            _expect_large_joins(warehouse)
+            raw: Raw = {**bound, "first_day": str(assigned_days(warehouse, bound).first)}
+            state.settle(warehouse, table, self.experiment.name, raw, full)
+        return replace(self, state_table=table, bound=bound)
+
+    @contextmanager
+    def open(self, warehouse: Warehouse) -> Iterator[Relation]:
+        """Where the engine lets a reader keep the units, they are computed once."""
+        dialect = warehouse.dialect
+        _expect_large_joins(warehouse)
+        raw, notes = survey(warehouse, self.bound or bind(self.experiment, dialect, warehouse, self.last_day))
+        build = self.state_table and state.usable_build(
+            warehouse, self.state_table, self.experiment.name, raw
+        )
+        select = dialect.refreshed_units_query(raw, build) if build else dialect.raw_units_query(raw)
+        relation = replace(_units(dialect, warehouse, raw, select), notes=notes, unique=True)
+        if not dialect.record["create_temporary"]:
+            yield relation
+            return
+        name = f"cuped_units_{uuid4().hex[:8]}"
+        statement = dialect.keep_units_statement(name, select)
+        try:
+            warehouse.rows(statement)
+            sample = dialect.head_source(name, SAMPLE_ROWS)
+            yield replace(relation, sql=name, stored=True, sample=sample, sent=(statement,))
+        finally:
+            with suppress(WarehouseError):  # the rollback that must follow a failure drops it too
+                warehouse.rows(dialect.drop_units_statement(name))
 
 
-def _with_roles(relation: Relation, raw: Raw) -> Relation:
-    roles = {role: raw[role]["alias"] for role in ("unit", "variant") if raw[role]}
+def _units(dialect: Dialect, warehouse: Warehouse | None, raw: Raw, select: str) -> Relation:
+    relation = described(
+        warehouse, dialect.query_source(select), "the assignments or source.columns", stored=False
+    )
+    roles = {"unit": raw["unit"]["alias"]} | ({"variant": raw["variant"]["alias"]} if raw["variant"] else {})
     return replace(relation, switched="cuped_switched = 1", roles=roles)
 
 
-def unopened_raw(
-    dialect: Dialect, experiment: Experiment, as_of: date | None, warehouse: Warehouse | None = None
-) -> Relation:
-    """A select that stands on its own. No row is read for it."""
-    raw = bind(experiment, dialect, warehouse, as_of)
-    sql = dialect.units_source(dialect.raw_units_query(raw))
-    return _with_roles(
-        described(warehouse, sql, LABEL, stored=False) if warehouse else Relation(sql, LABEL), raw
-    )
-
-
-def expect_large_joins(warehouse: Warehouse) -> None:
+def _expect_large_joins(warehouse: Warehouse) -> None:
     """Tell the planner so, until this transaction or savepoint ends."""
     for statement in warehouse.dialect.record["large_joins"]:
         warehouse.rows(statement)
-
-
-@contextmanager
-def open_raw(warehouse: Warehouse, experiment: Experiment, as_of: date | None) -> Iterator[Relation]:
-    expect_large_joins(warehouse)
-    raw, notes = survey(warehouse, bind(experiment, warehouse.dialect, warehouse, as_of))
-    with open_units(warehouse, raw, warehouse.dialect.raw_units_query(raw), notes) as relation:
-        yield relation
-
-
-@contextmanager
-def open_units(warehouse: Warehouse, raw: Raw, select: str, notes: list[str]) -> Iterator[Relation]:
-    """The units that `select` gives. Where the engine lets a reader keep them, they are computed once."""
-    dialect = warehouse.dialect
-    relation = described(warehouse, dialect.units_source(select), LABEL, stored=False)
-    relation = replace(_with_roles(relation, raw), notes=notes, unique=True)
-    if not dialect.record["create_temporary"]:
-        yield relation
-        return
-    name = f"cuped_units_{uuid4().hex[:8]}"
-    statement = dialect.keep_units_statement(name, select)
-    try:
-        warehouse.rows(statement)
-        sample = dialect.head_source(name, SAMPLE_ROWS)
-        yield replace(relation, sql=name, stored=True, sample=sample, sent=(statement,))
-    finally:
-        with suppress(WarehouseError):  # the rollback that must follow a failure drops it too
-            warehouse.rows(dialect.drop_units_statement(name))

@@ -9,6 +9,7 @@ from uuid import uuid4
 from cuped_sql.sources.events.binding import Raw
 from cuped_sql.sources.events.survey import last_day
 from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse.tables import Layout
 
 FORMAT_VERSION = 1
 COLUMNS = {
@@ -26,6 +27,9 @@ COLUMNS = {
     "assigned_at": "timestamp",
     **{f"{period}_{slot}": "double" for slot in range(1, 9) for period in ("post", "pre")},
 }
+LAYOUT = Layout(("source", "state"), COLUMNS)
+RECENT_DAYS = 5
+"""The most days that are joined afresh. Writing every unit's totals costs more than joining a few."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,11 @@ def usable_build(warehouse: Warehouse, table: str, experiment: str, raw: Raw) ->
     return None
 
 
-def replace_builds(
-    warehouse: Warehouse, table: str, experiment: str, raw: Raw, earlier: Build | None
-) -> None:
-    """Settle every day but the last, whose rows are the likeliest to be still arriving."""
+def settle(warehouse: Warehouse, table: str, experiment: str, raw: Raw, full: bool) -> None:
+    """Store every day but the last, whose rows are the likeliest to be still arriving."""
+    earlier = None if full else usable_build(warehouse, table, experiment, raw)
+    if earlier and (last_day(raw) - earlier.settled_before).days < RECENT_DAYS:
+        return
     dialect = warehouse.dialect
     build = Build(table, experiment, uuid4().hex[:12], definition(raw), last_day(raw))
     settled = {**raw, "as_of": str(build.settled_before - timedelta(days=1)), "carried": []}

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, timedelta
-from typing import NamedTuple
+from datetime import date, timedelta
+from typing import Any, NamedTuple
 
+from cuped_sql import clock
 from cuped_sql.errors import DataError, counted
+from cuped_sql.notes import Note
 from cuped_sql.sources.events.binding import Raw
 from cuped_sql.warehouse import Warehouse
 
@@ -42,42 +44,44 @@ def assigned_days(warehouse: Warehouse, raw: Raw) -> Assigned:
     return Assigned(first, latest, unassigned)
 
 
-def survey(warehouse: Warehouse, raw: Raw) -> tuple[Raw, list[str]]:
+def survey(warehouse: Warehouse, raw: Raw) -> tuple[Raw, list[Note]]:
     """`raw` with its first day, and the notes for the results."""
     first, latest, unassigned = assigned_days(warehouse, raw)
     last = last_day(raw)
-    notes = [f"{counted(unassigned, 'assignment with a NULL variant')} left out"] if unassigned else []
+    notes = [Note("null_assignment", rows=int(unassigned))] if unassigned else []
     if (days := raw["post_days"]) and (last - latest).days < days:
         since = max(first, last - (days - 1) * DAY)
-        notes.append(f"units assigned on {since} or later count with less than the full post_days")
+        notes.append(Note("unfinished_windows", day=str(since)))
     elif days:
         last = latest + (days - 1) * DAY
     for events in raw["events"]:
         for column in events["columns"]:
             if column["aggregate"] in ("min", "max") and column["name"] not in raw["unfilled"]:
-                notes.append(f"a unit with no events has a {column['aggregate']} of 0 in {column['name']}")
-        for warning in _gaps(warehouse, raw, events, first - raw["pre_days"] * DAY, last):
+                notes.append(Note("zero_filled", aggregate=column["aggregate"], column=column["name"]))
+        for warning in _uncovered_days(warehouse, raw, events, first - raw["pre_days"] * DAY, last):
             log.warning("%s", warning)
             notes.append(warning)
     return {**raw, "first_day": first.isoformat()}, notes
 
 
-def _gaps(warehouse: Warehouse, raw: Raw, events: Raw, first: date, last: date) -> Iterator[str]:
+def _uncovered_days(
+    warehouse: Warehouse, raw: Raw, events: dict[str, Any], first: date, last: date
+) -> Iterator[Note]:
     """One row at each end is enough to show that a table covers the days from `first` to `last`."""
-    dialect, name = warehouse.dialect, f'the events table "{events["name"]}"'
+    dialect, name = warehouse.dialect, events["name"]
     # A row dated 2099 proves nothing.
-    future = min(max(last, datetime.now(UTC).date()), date.max - 2 * DAY) + 2 * DAY
+    future = min(max(last, clock.today()), date.max - 2 * DAY) + 2 * DAY
     starts = warehouse.rows(dialect.any_event_query(raw, events, None, first + DAY))
     lasts = warehouse.rows(dialect.any_event_query(raw, events, last, future))
     if starts and lasts:
         return
     [[earliest, latest]] = warehouse.rows(dialect.event_days_query(raw, events, future))
     if earliest is None:
-        yield f"{name} has no rows up to {last}"
+        yield Note("no_events", events=name, needed=str(last))
         return
     if not starts:
         period = "pre-period" if raw["pre_days"] else "experiment"
-        yield f"{name} starts on {earliest}, later than the {period} ({first})"
+        yield Note("events_start_late", events=name, day=str(earliest), period=period, needed=str(first))
     if not lasts:
-        needed = "as_of" if str(last) == raw["as_of"] else "the last day needed"
-        yield f"{name} ends on {latest}, before {needed} ({last})"
+        period = "as_of" if str(last) == raw["as_of"] else "the last day needed"
+        yield Note("events_end_early", events=name, day=str(latest), period=period, needed=str(last))

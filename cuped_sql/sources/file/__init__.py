@@ -3,53 +3,55 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from cuped_sql.errors import SpecError
+from cuped_sql.sources.base import Relation, Source, described
 from cuped_sql.sources.file.columns import text_relation, unseen_relation
 from cuped_sql.sources.file.faults import explained, refusal
 from cuped_sql.sources.file.layout import find_layout
-from cuped_sql.sources.relation import Relation, described
-from cuped_sql.sources.uses import Uses
+from cuped_sql.sources.file.uses import Uses
 from cuped_sql.spec import Experiment
-from cuped_sql.spec.sources import is_parquet
+from cuped_sql.spec.sources import FileSource
 from cuped_sql.warehouse import Warehouse, connect
 from cuped_sql.warehouse.render import Dialect
 
 
-@contextmanager
-def open_file(warehouse: Warehouse, experiment: Experiment) -> Iterator[Relation]:
-    """The file's rows. A fault that a scan meets inside the block leaves it with its cause and remedy."""
-    dialect, source = warehouse.dialect, experiment.source
-    path = _path(dialect, experiment)
-    with explained(source):
-        if not (files := _matches(warehouse, path)):
-            raise refusal(
-                f'no file matches "{path}". Check the path; for a folder, add /*.csv or /*.parquet.'
-            )
-        uses = Uses.of(experiment)
-        if is_parquet(path):
-            if len(files) > 1:
-                _check_schemas(warehouse, path, files, uses)
-            yield described(warehouse, dialect.parquet_source(path), path, stored=True)
-        else:
-            layouts = {file: find_layout(warehouse, file, source, uses.mentions) for file in files}
-            yield text_relation(warehouse, experiment, uses, layouts)
+class File(Source[FileSource]):
+    @contextmanager
+    def open(self, warehouse: Warehouse) -> Iterator[Relation]:
+        """The file's rows. A fault that a scan meets inside the block leaves it with its cause and remedy."""
+        dialect, source = warehouse.dialect, self.spec.to_dict()
+        path = _path(dialect, self.experiment)
+        with explained(self.spec):
+            if not (files := _matches(warehouse, path)):
+                raise refusal(
+                    f'no file matches "{path}". Check the path; for a folder, add /*.csv or /*.parquet.'
+                )
+            uses = Uses.of(self.experiment)
+            if self.spec.is_parquet:
+                if len(files) > 1:
+                    _check_schemas(warehouse, path, files, uses)
+                yield described(warehouse, dialect.parquet_source(path), path, stored=True)
+            else:
+                layouts = {file: find_layout(warehouse, file, source, uses.mentions) for file in files}
+                relation = text_relation(warehouse, self.experiment, uses, layouts)
+                yield replace(relation, doubts_spellings=not self.spec.spellings)
 
-
-def unopened_file(dialect: Dialect, experiment: Experiment) -> Relation:
-    """With no connection given. A file on this machine is still looked at, as that needs none."""
-    path = _path(dialect, experiment)
-    with connect(None) as warehouse:
-        if "://" not in path and _matches(warehouse, path):
-            with open_file(warehouse, experiment) as relation:
-                return relation
-    if is_parquet(path):
-        return Relation(dialect.parquet_source(path), path, stored=True)
-    return unseen_relation(dialect, experiment, Uses.of(experiment))
+    def relation(self, dialect: Dialect, warehouse: Warehouse | None) -> Relation:
+        """A file on this machine is looked at even with no connection given, as that needs none."""
+        path = _path(dialect, self.experiment)
+        with connect(warehouse) as reader:
+            if warehouse or ("://" not in path and _matches(reader, path)):
+                with self.open(reader) as relation:
+                    return relation
+        if self.spec.is_parquet:
+            return Relation(dialect.parquet_source(path), path, stored=True)
+        return unseen_relation(dialect, self.experiment, Uses.of(self.experiment))
 
 
 def _path(dialect: Dialect, experiment: Experiment) -> str:
-    path: str = experiment.source["file"]
+    path: str = experiment.source.file
     if path.lower().endswith((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")):
         raise refusal(
             f'"{path}" is an Excel or other workbook. Save the sheet as CSV (UTF-8), and name that.'

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from cuped_sql.errors import DataError
+from cuped_sql.sources.base import SAMPLE_ROWS, Relation
 from cuped_sql.sources.file.faults import refusal
 from cuped_sql.sources.file.layout import PADDING, Layout
-from cuped_sql.sources.relation import SAMPLE_ROWS, Relation
-from cuped_sql.sources.uses import Uses, folded
+from cuped_sql.sources.file.uses import Uses
 from cuped_sql.spec import Experiment
+from cuped_sql.spec.names import folded
 from cuped_sql.warehouse import Warehouse
 from cuped_sql.warehouse.render import Dialect, macros
 
@@ -24,7 +25,7 @@ class Readings:
     """The select list that turns the text of the columns in `names` into labels and numbers."""
 
     def __init__(self, experiment: Experiment, dialect: Dialect, names: Sequence[str]) -> None:
-        self.experiment, self.dialect, self.source = experiment, dialect, experiment.source
+        self.experiment, self.dialect, self.source = experiment, dialect, experiment.source.to_dict()
         self.cells = {name: f"cuped_text_{i}" for i, name in enumerate(names, 1)}
         self.gaps = ("",) if "gaps" in self.source else GAPS  # the user's own are NULL already
         self.variants = [str(experiment.control), *(experiment.allocation or ())]
@@ -75,7 +76,7 @@ def _only_words(values: set[str]) -> bool:
 def text_relation(
     warehouse: Warehouse, experiment: Experiment, uses: Uses, layouts: Mapping[str, Layout]
 ) -> Relation:
-    dialect, source = warehouse.dialect, experiment.source
+    dialect, source = warehouse.dialect, experiment.source.to_dict()
     header = [name for layout in dict.fromkeys(layouts.values()) for name in layout.header if name]
     in_sql = list({folded(name): name for name in header if folded(name) in uses.in_sql}.values())
     known = set(map(folded, header))
@@ -107,7 +108,7 @@ def text_relation(
 
 def unseen_relation(dialect: Dialect, experiment: Experiment, uses: Uses) -> Relation:
     """A file that is not here, and so has to have its header on the first line or where `skip` says."""
-    source = experiment.source
+    source = experiment.source.to_dict()
     if uses.in_sql:
         raise refusal(f'no file matches "{source["file"]}" here, and {{sql: ...}} needs its columns\' types.')
     readings = Readings(experiment, dialect, list(uses.plain))

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from cuped_sql.errors import DataError, Problem, SpecError, WarehouseError
-from cuped_sql.spec.sources import is_parquet
+from cuped_sql.spec.sources import FileSource
 
 FIRST_ROW = "If a cell of the first row holds a line break, remove that."
 CAUSES = {
@@ -49,15 +49,18 @@ def refusal(message: str) -> SpecError:
 
 
 @contextmanager
-def explained(source: Mapping[str, Any]) -> Iterator[None]:
+def explained(spec: FileSource) -> Iterator[None]:
+    source = spec.to_dict()
     try:
         yield
     except WarehouseError as error:
-        if message := _bad_value(str(error), source) or _bad_file(str(error), source):
+        if not spec.is_parquet and (
+            message := _bad_value(str(error), source) or _bad_file(str(error), source)
+        ):
             raise DataError(f"source: {message}") from None
         raise
     except DataError as error:
-        if "holds NaN" in str(error) and not is_parquet(source["file"]):
+        if "holds NaN" in str(error) and not spec.is_parquet:
             raise DataError(f"{error} If NaN marks a missing value, list it in gaps (--gap).") from None
         raise
 
@@ -79,8 +82,6 @@ def _bad_file(error: str, source: Mapping[str, Any]) -> str | None:
     def part(pattern: str) -> str:
         return found[1].strip() if (found := re.search(pattern, error)) else ""
 
-    if is_parquet(source["file"]):
-        return None
     line = part(r"CSV Error on Line: (\d+)")
     for pattern, cause in CAUSES.items():
         if found := re.search(pattern, error):

@@ -11,7 +11,7 @@ from typing import Any
 
 from cuped_sql.errors import DataError
 from cuped_sql.sources.file.faults import refusal
-from cuped_sql.sources.uses import folded
+from cuped_sql.spec.names import folded
 from cuped_sql.warehouse import Warehouse
 
 DELIMITERS = ",;\t|"

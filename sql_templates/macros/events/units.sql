@@ -76,13 +76,6 @@
 {%- endmacro %}
 
 
-{% macro _units_source(d, sql) -%}
-(
-{{ sql }}
-) as cuped_source
-{%- endmacro %}
-
-
 {#- A day that no pre-period starts before. The spare day covers a change of clocks. -#}
 {% macro _opening_day(d, raw) %}
   {% set first = cuped_sql._day_literal(d, raw.first_day) if raw.get('first_day')

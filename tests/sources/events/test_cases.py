@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 import cuped_sql as cs
-from cuped_sql.sources.opening import reading, resolve_as_of
+from cuped_sql.sources import opened, source_of
 from tests.support.checks import AS_T, T, assert_row, assert_says
 
 NOON = datetime(2026, 3, 15, 12)
@@ -198,7 +198,7 @@ def test_nothing_is_left_in_a_callers_transaction(duck):
 
 
 def test_every_wrong_name_is_reported_at_once(engine):
-    tables = loaded(engine).source
+    tables = loaded(engine).source.to_dict()
     source = {
         "assignments": {**tables["assignments"], "time": "variant", "where": "nothing = 1"},
         "events": {
@@ -269,9 +269,9 @@ def test_covariates_default_to_the_metrics_own_pre_period():
 
 def test_as_of_defaults_to_yesterday_in_the_specs_zone(engine):
     east, west = "Pacific/Kiritimati", "Etc/GMT+10"  # a whole day apart
-    day = resolve_as_of(raw(source={"timezone": east}), None)
+    day = source_of(raw(source={"timezone": east}), None).last_day
     assert day == datetime.now(ZoneInfo(east)).date() - DAY
-    assert resolve_as_of(raw(source={"timezone": west}), None) == day - DAY
+    assert source_of(raw(source={"timezone": west}), None).last_day == day - DAY
     events = at(BEFORE, date(2026, 3, 10)) + at(AFTER, day) + at(AFTER, day + DAY)
     experiment = loaded(engine, ASSIGNED, events, source={"timezone": east})
     assert_row(*cs.analyze(experiment, engine.connection), **AS_T, as_of=day)
@@ -315,7 +315,7 @@ def test_stale_statistics_do_not_cost_a_scan_per_unit(postgres):
     postgres.run(f"insert into {table} select * from {load(postgres, 'user_id variant seen', ASSIGNED)}")
     experiment = raw(table, load(postgres, "user_id seen amount", BEFORE + AFTER))
     with postgres.connection.begin() as session:
-        with reading(experiment, session, AS_OF) as (warehouse, relation):
+        with opened(source_of(experiment, AS_OF), session) as (warehouse, relation):
             explain = f"explain select * from {relation.sql}"
             assert "Nested Loop" not in str(warehouse.rows(explain))
         assert "Nested Loop" in str(

@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 import cuped_sql as cs
-from cuped_sql.jobs import refresh
+from cuped_sql.sources import events
 from tests.jobs import child
 from tests.jobs.made import DuckFile
 from tests.sources.events.logs import AS_OF, assert_same
@@ -32,7 +32,7 @@ def test_a_kill_at_any_step_leaves_the_old_build_or_the_new(name, request, tmp_p
     everything = f"select * from {shop.state} order by row_kind, bucket, unit_number"
     old, wanted = engine.rows(everything), cs.analyze(spec, engine.url, AS_OF)
     for step in count():
-        assert child.killed_at(step, "replace_builds", spec, engine.url, AS_OF)
+        assert child.killed_at(step, "settle", spec, engine.url, AS_OF)
         if engine.rows(everything) != old:
             break
     assert step >= 3  # the insert, the delete and the commit
@@ -62,7 +62,7 @@ def test_threads_that_race_on_duckdb(duck):
 
 def test_rows_that_change_between_statements_under_read_committed(postgres, monkeypatch):
     shop = Shop(postgres)
-    spec, opened = shop.spec({"columns": FEW}), refresh.open_units
+    spec, opened = shop.spec({"columns": FEW}), events._units
     connection = postgres.connection.execution_options(isolation_level="AUTOCOMMIT")
 
     @contextmanager
@@ -72,7 +72,7 @@ def test_rows_that_change_between_statements_under_read_committed(postgres, monk
             return opened(*arguments)
 
         with monkeypatch.context() as patch:
-            patch.setattr(refresh, "open_units", late)
+            patch.setattr(events, "_units", late)
             yield
 
     for change in lambda: shop.change("a refund"), lambda: postgres.run(f"delete from {shop.state}"):

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cuped_sql as cs
-from cuped_sql.jobs.refresh import analyze_refreshed
+from cuped_sql.analysis import analyze_source
+from cuped_sql.sources import source_of
 from cuped_sql.warehouse import connect
 from tests.sources.events import logs
 from tests.sources.events.logs import AS_OF, assert_same
@@ -61,7 +62,7 @@ class Shop:
 
     def refresh(self, experiment, as_of=AS_OF, full=False):
         with connect(self.engine.connection, write=True) as warehouse:
-            return analyze_refreshed(experiment, warehouse, as_of, full)
+            return analyze_source(source_of(experiment, as_of).refreshed(warehouse, full), warehouse)
 
     def check(self, experiment, as_of=AS_OF, full=False):
         refreshed = self.refresh(experiment, as_of, full)
@@ -206,7 +207,7 @@ def test_analyze_ignores_state(engine):
 def test_ids_of_any_type(request, name, assigned, ordered):
     shop = Shop(request.getfixturevalue(name))
     plain = shop.spec({"columns": FEW})
-    orders = {**plain.source["events"]["orders"], "unit": {"sql": ordered.format("user_id")}}
+    orders = {**plain.source.to_dict()["events"]["orders"], "unit": {"sql": ordered.format("user_id")}}
     experiment = shop.spec(
         {"columns": FEW, "events": {"orders": orders}}, unit={"sql": assigned.format("user_id")}
     )

@@ -1,0 +1,51 @@
+"""Notes: what was done to the data or found in it. A note is a code with values until it is shown."""
+
+from collections.abc import Iterable
+from string import Formatter
+from typing import Any
+
+from cuped_sql.errors import counted
+
+# In a sentence, {rows:#row} is a count with its noun. A row's notes come in the order of these tables.
+ON_THE_EXPERIMENT = {
+    "null_variant": "{rows:#row} with a NULL variant left out",
+    "switched": "{units:#unit} seen in two variants left out",
+    "null_assignment": "{rows:#assignment} with a NULL variant left out",
+    "unfinished_windows": "units assigned on {day} or later count with less than the full post_days",
+    "zero_filled": "a unit with no events has a {aggregate} of 0 in {column}",
+    "no_events": 'the events table "{events}" has no rows up to {needed}',
+    "events_start_late": 'the events table "{events}" starts on {day}, later than the {period} ({needed})',
+    "events_end_early": 'the events table "{events}" ends on {day}, before {period} ({needed})',
+    "mixed_clusters": "the sample-ratio test counts rows, as clusters hold several variants",
+    "cr1_stands_in": "cr1 stands in for cr2 above {clusters:#cluster}",
+}
+ON_A_ROW = {
+    "dropped": "{rows:#row} with a NULL value dropped",
+    "capped": "{column} capped at {cap:.6g}",
+    "null_covariate": "{column} is NULL on {rows:#row}, kept with a flag",
+    "covariate_left_out": "{columns} left out of the fit as constant or collinear",
+    "shared_slopes": "cuped stands in for lin, as a covariate or level does not vary within one variant",
+    "borrowed_variance": "the smaller variant does not vary, so it is given the other's variance",
+    "no_lift": "no lift, because the control mean cannot be told from 0",
+    "text": "{text}",
+}
+SENTENCES = ON_THE_EXPERIMENT | ON_A_ROW
+
+
+class _Counting(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return counted(value, format_spec[1:]) if format_spec.startswith("#") else format(value, format_spec)
+
+
+class Note:
+    """Its values are plain data, so that it can be stored."""
+
+    def __init__(self, code: str, **values: str | float) -> None:
+        self.code, self.values = code, values
+
+    def __str__(self) -> str:
+        return _Counting().format(SENTENCES[self.code], **self.values)
+
+
+def sentences(notes: Iterable[Note | str]) -> str | None:
+    return "; ".join(map(str, notes)) or None

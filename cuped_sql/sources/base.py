@@ -1,0 +1,93 @@
+"""What every kind of source is, and the relation that it opens to."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Generic, Self, TypeVar
+
+from cuped_sql.errors import Place, Problem, RejectedError, SpecError
+from cuped_sql.notes import Note
+from cuped_sql.spec import Experiment
+from cuped_sql.warehouse import Kind, Warehouse
+from cuped_sql.warehouse.render import Dialect
+
+SMALL_ROWS = 500_000
+SAMPLE_ROWS = 50_000
+
+Spec = TypeVar("Spec")
+
+
+@dataclass(frozen=True)
+class Relation:
+    sql: str
+    """What follows `from`."""
+    label: str
+    """Its name in messages."""
+    columns: Mapping[str, Kind] | None = None
+    """None where there is no connection to ask."""
+    stored: bool = False
+    """Whether reading it again is cheaper than keeping a copy."""
+    sample: str | None = None
+    """A part of it that is cheap to read. A view or a query has none: it might have to run whole."""
+    rows: int | None = None
+    """Roughly, where it is a stored table."""
+    switched: str | None = None
+    """SQL that is true for units whose variant is NULL because they were seen in two."""
+    notes: Sequence[Note] = ()
+    roles: Mapping[str, str] = field(default_factory=dict)
+    """For units from raw tables: the SQL of their "unit" and "variant", whatever the spec calls them."""
+    unique: bool = False
+    """Whether each unit is known to have an id and one row."""
+    sent: Sequence[str] = ()
+    """The statements that built it."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    numbers: Mapping[str, str] = field(default_factory=dict)
+    """For a text file, whose columns have no types: by a spec's name, its SQL as a label and as a number."""
+    doubts_spellings: bool = False
+    """Whether variants that differ only in letter case or spaces are refused."""
+
+
+@dataclass(frozen=True)
+class Source(ABC, Generic[Spec]):
+    experiment: Experiment
+    spec: Spec
+    as_of: date | None
+    """As it was asked for."""
+
+    @abstractmethod
+    def relation(self, dialect: Dialect, warehouse: Warehouse | None) -> Relation:
+        """SQL that can run elsewhere and on a later day. A warehouse is asked for names and types alone."""
+
+    @contextmanager
+    def open(self, warehouse: Warehouse) -> Iterator[Relation]:
+        """The units, to be read inside this block and inside `warehouse.reading()`."""
+        yield self.relation(warehouse.dialect, warehouse)
+
+    def refreshed(self, warehouse: Warehouse, full: bool) -> Self:
+        """The same units, once any totals that the source keeps between runs are brought up to date."""
+        return self
+
+    @property
+    def last_day(self) -> date | None:
+        return self.as_of
+
+    @property
+    def running(self) -> bool:
+        """Whether the source knows this to be a look before the experiment's end."""
+        return False
+
+
+def described(
+    warehouse: Warehouse | None, sql: str, label: str, *, stored: bool, place: Place = ("source",)
+) -> Relation:
+    """What `sql` selects from, with its columns if there is a warehouse to ask."""
+    if not warehouse:
+        return Relation(sql, label, stored=stored)
+    try:
+        columns = dict(warehouse.columns(warehouse.dialect.columns_query(sql)))
+    except RejectedError as error:
+        raise SpecError(Problem(place, f"{label} does not run: {error}")) from None
+    sample = warehouse.dialect.head_source(sql, SAMPLE_ROWS) if stored else None
+    return Relation(sql, label, columns, stored, sample)
