@@ -1,13 +1,18 @@
-"""The only code that touches a driver. Each driver is imported when it is first needed."""
+"""The only code that touches a driver. An engine is a module named after its dialect, imported when used.
+
+Its `open_warehouse(target, write, stack)` gives a Warehouse, and leaves what it opened for `stack` to close.
+"""
 
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import Any
 
-from cuped_sql.errors import SpecError
+from cuped_sql.errors import SpecError, WarehouseError
 from cuped_sql.warehouse.base import Kind, Warehouse
+from cuped_sql.warehouse.render import Dialect
 from cuped_sql.warehouse.signals import terminable
 
 __all__ = ["Kind", "Warehouse", "connect", "in_memory"]
@@ -15,9 +20,7 @@ __all__ = ["Kind", "Warehouse", "connect", "in_memory"]
 
 def _is(target: object, module: str, *classes: str) -> bool:
     """isinstance, without importing a library that the caller has not."""
-    return module in sys.modules and isinstance(
-        target, tuple(getattr(sys.modules[module], c) for c in classes)
-    )
+    return any(isinstance(target, getattr(sys.modules.get(module), name, ())) for name in classes)
 
 
 def _duckdb_path(target: object) -> str | None:
@@ -45,49 +48,38 @@ def connect(target: Any, write: bool = False, timeout: float | None = None) -> I
 
     A DuckDB file is opened read-only unless `write`. `timeout` is in seconds, for each statement.
     """
-    with terminable(), _open(target, write) as warehouse:
+    with terminable(), ExitStack() as stack:
+        warehouse = target if isinstance(target, Warehouse) else _open(target, write, stack)
         warehouse.timeout = timeout or warehouse.timeout
         yield warehouse
 
 
-@contextmanager
-def _open(target: Any, write: bool) -> Iterator[Warehouse]:
-    if isinstance(target, Warehouse):
-        yield target
-    elif (path := _duckdb_path(target)) is not None:
-        from cuped_sql.warehouse.duck import open_duckdb
+def _open(target: Any, write: bool, stack: ExitStack) -> Warehouse:
+    engine, target = _choose_engine(target)
+    try:
+        warehouse: Warehouse = import_module(f"{__name__}.{engine}").open_warehouse(target, write, stack)
+    except ImportError as error:
+        remedy = f'Install the extra: pip install "cuped-sql[{engine}]"'
+        raise WarehouseError(f"No driver for {engine} ({error}). {remedy}") from None
+    return warehouse
 
-        with open_duckdb(path, write) as warehouse:
-            yield warehouse
-    elif _is(target, "duckdb", "DuckDBPyConnection"):
-        from cuped_sql.warehouse.duck import Duck
 
-        yield Duck(target)
-    elif any(_is(target, f"pyspark.sql{kind}.session", "SparkSession") for kind in ("", ".connect")):
-        from cuped_sql.warehouse.spark import Spark
+def _choose_engine(target: Any) -> tuple[str, Any]:
+    """The engine's name, and the target with any path or URL parsed."""
+    if (path := _duckdb_path(target)) is not None:
+        return "duckdb", path
+    if _is(target, "duckdb", "DuckDBPyConnection"):
+        return "duckdb", target
+    if any(_is(target, f"pyspark.sql{kind}.session", "SparkSession") for kind in ("", ".connect")):
+        return "spark", target
+    if isinstance(target, str) and target.startswith("sc://"):
+        return "spark", target
+    if _is(target, "sqlalchemy", "Engine", "Connection"):
+        return Dialect(target.dialect.name).name, target
+    if isinstance(target, str) or _is(target, "sqlalchemy", "URL"):
+        from cuped_sql.warehouse.alchemy import parse_url
 
-        yield Spark(target)
-    elif isinstance(target, str) and target.startswith("sc://"):
-        from cuped_sql.warehouse.spark import open_spark
-
-        with open_spark(target) as spark:
-            yield spark
-    elif isinstance(target, str) or _is(target, "sqlalchemy", "URL", "Engine", "Connection"):
-        from cuped_sql.warehouse.alchemy import Alchemy, open_alchemy, parse_url
-
-        is_url = isinstance(target, str) or _is(target, "sqlalchemy", "URL")
-        with open_alchemy(parse_url(target) if is_url else target) as connection:
-            if connection.dialect.name == "duckdb":
-                from cuped_sql.warehouse.duck import Duck
-
-                driver: Any = connection.connection.dbapi_connection  # a thin wrapper of DuckDB's own
-                yield Duck(driver)
-            elif connection.dialect.name == "snowflake":
-                from cuped_sql.warehouse.snowflake import Snowflake
-
-                yield Snowflake(connection)
-            else:
-                yield Alchemy(connection)
-    else:
-        kinds = "a URL, a SQLAlchemy Engine or Connection, a SparkSession, or a DuckDB connection or file"
-        raise SpecError(f"connection: expected {kinds}, got {type(target).__name__}.")
+        url = parse_url(target)
+        return Dialect(url.get_backend_name()).name, url
+    kinds = "a URL, a SQLAlchemy Engine or Connection, a SparkSession, or a DuckDB connection or file"
+    raise SpecError(f"connection: expected {kinds}, got {type(target).__name__}.")

@@ -5,7 +5,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, Literal, TypeVar
 
 from cuped_sql.errors import SpecError, WarehouseError
@@ -15,11 +15,7 @@ log = logging.getLogger("cuped_sql")
 
 Kind = Literal["integer", "number", "boolean", "text", "date", "timestamp", "timestamptz", "other", "unknown"]
 T = TypeVar("T")
-
-OPEN_TRANSACTION = (
-    "connection: a job commits what it writes, and this connection is in a transaction of yours. "
-    "Commit or roll back first."
-)
+NO_PRIVILEGE = "42501"  # the one SQLSTATE of class 42 that is no fault of the statement
 
 
 class Warehouse(ABC):
@@ -37,21 +33,21 @@ class Warehouse(ABC):
         """The names and kinds that a select gives. A failure leaves the transaction usable."""
         return self._run(self._columns, sql)
 
-    @abstractmethod
     def reading(self) -> AbstractContextManager[None]:
         """Give the queries inside one snapshot where the engine can, and leave no trace afterwards."""
+        return nullcontext()
 
+    @abstractmethod
     def writing(self, lock: str) -> AbstractContextManager[None]:
         """One transaction, committed at the end and rolled back on any error.
 
         Where the engine has locks, writers that give the same `lock` take turns, and each reads one
         snapshot that holds the work of those before it.
         """
-        raise SpecError(f"{self.dialect.name} cannot replace rows atomically. Run with --no-write.")
 
+    @abstractmethod
     def cancel(self) -> None:
         """Stop the running statement, if there is one. Any thread may call this."""
-        raise NotImplementedError
 
     def frame(self, frame: object) -> AbstractContextManager[str]:
         """Make a data frame readable in place, and give its name."""
@@ -66,6 +62,20 @@ class Warehouse(ABC):
     @abstractmethod
     def _translate(self, error: Exception) -> WarehouseError | None:
         """Our error for a driver's, or None for an exception that is not the driver's."""
+
+    @contextmanager
+    def _committing(self, connection: Any, *, in_transaction: bool) -> Iterator[None]:
+        """Commit the transaction that the block begins, or roll it back on any error."""
+        if in_transaction:
+            reason = "a job commits what it writes, and this connection is in a transaction of yours"
+            raise SpecError(f"connection: {reason}. Commit or roll back first.")
+        try:
+            yield
+            self._run(lambda _: connection.commit(), "commit")
+        except BaseException:
+            with suppress(Exception):  # a failed commit or a lost connection has already rolled back
+                connection.rollback()
+            raise
 
     @contextmanager
     def _cancellable(self) -> Iterator[None]:
@@ -86,10 +96,8 @@ class Warehouse(ABC):
             if not isinstance(error, Exception):
                 expire()
             elif expired.is_set():
-                remedy = "Raise the timeout, or look for what slows or blocks it."
-                raise WarehouseError(
-                    f"A statement was cancelled after {self.timeout:g} s. {remedy}"
-                ) from None
+                message = f"A statement was cancelled after {self.timeout:g} s. Raise the timeout"
+                raise WarehouseError(f"{message}, or look for what slows or blocks it.") from None
             raise
         finally:
             if timer and timer.is_alive():

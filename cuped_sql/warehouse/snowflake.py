@@ -5,16 +5,16 @@ Only there can a statement carry its own tag and timeout, so that a caller's ses
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
 from snowflake import connector
 
-from cuped_sql.errors import RejectedError, SpecError, TransientError, WarehouseError
-from cuped_sql.warehouse.alchemy import scrub
-from cuped_sql.warehouse.base import OPEN_TRANSACTION, Kind, Warehouse
+from cuped_sql.errors import RejectedError, TransientError, WarehouseError
+from cuped_sql.warehouse.alchemy import Target, open_connection, scrub
+from cuped_sql.warehouse.base import NO_PRIVILEGE, Kind, Warehouse
 from cuped_sql.warehouse.render import Dialect
 
 TAG = "cuped-sql"
@@ -34,6 +34,8 @@ KINDS: dict[int, Kind] = {
     13: "boolean",
 }
 NO_DATABASE, NO_SCHEMA = 90105, 90106
+CONNECTION_CLASS, REJECTED_CLASSES = "08", ("42", "02")  # of SQLSTATE: bad syntax; an unknown object
+COMPILE_TEXT = "SQL compilation error"  # in other classes, no code sets these apart from errors in the data
 
 
 class Snowflake(Warehouse):
@@ -43,23 +45,11 @@ class Snowflake(Warehouse):
         self._driver: Any = connection.connection.dbapi_connection
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Each statement has its own snapshot, and a select opens no transaction."""
-        yield
-
-    @contextmanager
     def writing(self, lock: str) -> Iterator[None]:
         """There are no named locks: writers take turns from their first delete, which locks its table."""
-        if self.connection.in_transaction():
-            raise SpecError(OPEN_TRANSACTION)
-        try:
+        with self._committing(self._driver, in_transaction=self.connection.in_transaction()):
             self.rows(self.dialect.record["begin"])
             yield
-            self._run(lambda _: self._driver.commit(), "commit")
-        except BaseException:
-            with suppress(connector.Error):  # a failed statement leaves its transaction open
-                self._driver.rollback()
-            raise
 
     def cancel(self) -> None:
         with self._driver.cursor() as cursor:
@@ -92,8 +82,14 @@ class Snowflake(Warehouse):
         if not isinstance(error, connector.Error):
             return None
         state, message = str(error.sqlstate), scrub(str(error), self.connection.engine.url)
-        if state.startswith("08") or isinstance(error, connector.OperationalError):
+        if state.startswith(CONNECTION_CLASS) or isinstance(error, connector.OperationalError):
             return TransientError(message)
-        rejected = state[:2] in ("42", "02") or "SQL compilation error" in message
+        rejected = state.startswith(REJECTED_CLASSES) or COMPILE_TEXT in message
         rejected |= error.errno in (NO_DATABASE, NO_SCHEMA)
-        return (RejectedError if rejected and state != "42501" else WarehouseError)(message)
+        return (RejectedError if rejected and state != NO_PRIVILEGE else WarehouseError)(message)
+
+
+def open_warehouse(target: Target, write: bool, stack: ExitStack) -> Snowflake:
+    # A wrong login has the SQLSTATE of a failed connection too, but is no OperationalError.
+    connection = open_connection(target, stack, lambda error: isinstance(error, connector.OperationalError))
+    return Snowflake(connection)

@@ -2,10 +2,12 @@
 
 import re
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 from uuid import uuid4
+
+from pyspark.errors import AnalysisException
 
 from cuped_sql.errors import RejectedError, SpecError, TransientError, WarehouseError
 from cuped_sql.warehouse.base import Kind, Warehouse
@@ -38,11 +40,6 @@ class Spark(Warehouse):
         else:
             self._add, self._remove, self._interrupt = session.addTag, session.removeTag, session.interruptTag
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Spark has no transactions: each statement reads its tables anew."""
-        yield
-
     def writing(self, lock: str) -> AbstractContextManager[None]:
         raise SpecError(
             "output and state need rows to be replaced atomically, and Spark has no transactions; "
@@ -72,31 +69,27 @@ class Spark(Warehouse):
         return [(field.name, KINDS.get(field.dataType.typeName(), "other")) for field in fields]
 
     def _translate(self, error: Exception) -> WarehouseError | None:
-        from pyspark.errors import AnalysisException
-
         if not type(error).__module__.startswith(("pyspark.", "py4j.", "grpc.")):
             return None
         message = DETAIL.split(str(error), maxsplit=1)[0].strip()
         if isinstance(error, AnalysisException):
             return RejectedError(message)
-        return (TransientError if "UNAVAILABLE" in message else WarehouseError)(message)
+        unavailable = hasattr(error, "getGrpcStatusCode") and error.getGrpcStatusCode().name == "UNAVAILABLE"
+        return (TransientError if unavailable else WarehouseError)(message)
 
 
-@contextmanager
-def open_spark(url: str) -> Iterator[Spark]:
-    """A new session on a Spark Connect server. The URL may hold a token, so no message repeats it."""
+def open_warehouse(target: Any, write: bool, stack: ExitStack) -> Spark:
+    """A caller's session, or a new one for a URL. That may hold a token, so no message repeats it."""
+    if not isinstance(target, str):
+        return Spark(target)
+    from pyspark.sql.connect.client.retries import DefaultPolicy
+    from pyspark.sql.connect.session import SparkSession
+
     try:
-        from pyspark.sql.connect.client.retries import DefaultPolicy
-        from pyspark.sql.connect.session import SparkSession
-    except ImportError as error:
-        raise WarehouseError(f'{error} Install the extra: pip install "cuped-sql[spark]"') from None
-    try:
-        session = SparkSession(connection=url)
+        session = SparkSession(connection=target)
     except ValueError:
         raise SpecError("The connection URL cannot be read. Write it as sc://host:15002.") from None
+    stack.callback(session.stop)
     # By default the client waits ten minutes for a server that is not there.
     session.client.set_retry_policies([DefaultPolicy(max_retries=3)])
-    try:
-        yield Spark(session)
-    finally:
-        session.stop()
+    return Spark(session)

@@ -1,5 +1,6 @@
 """Each kind of connection works, is left as it was found, and keeps its password."""
 
+import subprocess
 import sys
 import time
 import traceback
@@ -12,6 +13,7 @@ import pytest
 import sqlalchemy as sa
 
 import cuped_sql as cs
+from cuped_sql.warehouse import connect
 from tests.support.checks import AS_T, T, assert_row, assert_says, experiment
 from tests.support.postgres import HOST, USER, free_port
 
@@ -188,6 +190,25 @@ def test_a_missing_driver_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(cs.WarehouseError, match=r"\[postgres\]"):
         cs.analyze(experiment("units"), f"postgresql://me@{HOST}:{free_port()}/shop")
+
+
+@pytest.mark.parametrize(
+    ("url", "module", "extra"),
+    [("snowflake://?connection_name=none", "snowflake", "snowflake"), (f"sc://{HOST}:1", "pyspark", "spark")],
+)
+def test_an_engine_that_is_not_installed_names_the_extra(url, module, extra):
+    script = f"import sys; sys.modules[{module!r}] = None; from cuped_sql.cli import main; main()"
+    arguments = f"analyze units --variant v --control c --metric y --url {url}".split()
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert done.stderr.startswith(f"Error: No driver for {extra}")
+    assert f"cuped-sql[{extra}]" in done.stderr
+
+
+@pytest.mark.parametrize(("product", "hinted"), [("1e200::float8 * 1e200", True), ("2147483647 * 2", False)])
+def test_only_a_float_out_of_range_is_told_to_rescale(postgres, product, hinted):
+    with connect(postgres.url) as warehouse, pytest.raises(cs.WarehouseError, match="out of range") as error:
+        warehouse.rows(f"select {product}")
+    assert ("Rescale" in str(error.value)) == hinted
 
 
 def test_something_that_is_no_connection():

@@ -26,6 +26,7 @@ from tests.support.checks import (
     through_sql,
 )
 from tests.support.emulator import failure
+from tests.support.postgres import free_port
 
 
 def test_three_part_names_in_any_case(snowflake):
@@ -219,6 +220,13 @@ def test_a_login_that_cannot_work(snowflake, emulator, monkeypatch, query, chang
         cs.analyze(experiment("units"), url)
     assert_says(error.value, *says)
     assert "sesame" not in str(error.value)
+    assert not isinstance(error.value, TransientError)
+
+
+def test_a_server_that_is_not_there_is_worth_a_retry(snowflake, emulator, monkeypatch):
+    monkeypatch.setenv("SNOWFLAKE_CONNECTIONS", emulator.profile(port=free_port(), login_timeout=1))
+    with pytest.raises(TransientError, match="Cannot connect"):
+        cs.analyze(experiment("units"), snowflake.url)
 
 
 def test_a_scratch_schema_is_removed_with_all_that_was_made(snowflake, emulator):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cuped_sql as cs
+from cuped_sql.errors import TransientError
 from cuped_sql.warehouse import connect
 from tests.support.checks import (
     AS_T,
@@ -138,7 +139,7 @@ def test_a_server_that_is_not_there(local_spark):
     with socket.socket() as closed:
         closed.bind((HOST, 0))
         url = f"sc://{HOST}:{closed.getsockname()[1]}/;user_id=hidden"
-        with pytest.raises(cs.WarehouseError) as error:
+        with pytest.raises(TransientError) as error:
             cs.analyze(experiment("units"), url)
     assert "hidden" not in str(error.value)
     assert "refused" in str(error.value)

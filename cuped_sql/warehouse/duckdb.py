@@ -4,15 +4,15 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import duckdb
 
-from cuped_sql.errors import RejectedError, SpecError, TransientError, WarehouseError
-from cuped_sql.warehouse.base import OPEN_TRANSACTION, Kind, Warehouse
+from cuped_sql.errors import RejectedError, TransientError, WarehouseError
+from cuped_sql.warehouse.base import Kind, Warehouse
 from cuped_sql.warehouse.render import Dialect
 
 KINDS: dict[str, Kind] = {
@@ -25,9 +25,14 @@ KINDS: dict[str, Kind] = {
     "boolean": "boolean",
     "date": "date",
 }
+REJECTED = (duckdb.CatalogException, duckdb.BinderException, duckdb.ParserException)
+# DuckDB's errors have no codes, and each of these shares its class with others, so only their text tells.
+INTERRUPTED_TEXT = "Query interrupted"
+CONFLICT_TEXT = "conflict"
+LOCK_HOLDER_TEXT = re.compile(r"lock is held in (.*?\(PID \d+\))")
 
 # One process at a time can write to a DuckDB file, so a lock among its threads covers every writer.
-_LOCKS: dict[str, threading.Lock] = {}
+_LOCKS: dict[str, threading.RLock] = {}
 
 
 class Duck(Warehouse):
@@ -53,17 +58,10 @@ class Duck(Warehouse):
 
     @contextmanager
     def writing(self, lock: str) -> Iterator[None]:
-        if self._in_transaction():
-            raise SpecError(OPEN_TRANSACTION)
-        with _LOCKS.setdefault(lock, threading.Lock()):
+        turn = _LOCKS.setdefault(lock, threading.RLock())
+        with turn, self._committing(self.connection, in_transaction=self._in_transaction()):
             self.connection.begin()
-            try:
-                yield
-                self._run(lambda _: self.connection.commit(), "commit")
-            except BaseException:
-                with suppress(duckdb.Error):  # a failed commit has already rolled back
-                    self.connection.rollback()
-                raise
+            yield
 
     def cancel(self) -> None:
         self.connection.interrupt()
@@ -101,42 +99,43 @@ class Duck(Warehouse):
         return list(zip(relation.columns, kinds, strict=True))
 
     def _translate(self, error: Exception) -> WarehouseError | None:
-        if type(error) is RuntimeError and str(error) == "Query interrupted":
+        if type(error) is RuntimeError and str(error) == INTERRUPTED_TEXT:
             raise KeyboardInterrupt from None  # DuckDB raises this in its place
         if not isinstance(error, duckdb.Error):
             return None
-        if isinstance(error, duckdb.TransactionException) and "conflict" in str(error).lower():
+        if isinstance(error, duckdb.TransactionException) and CONFLICT_TEXT in str(error).lower():
             return TransientError(str(error))
-        rejected = isinstance(
-            error, duckdb.CatalogException | duckdb.BinderException | duckdb.ParserException
-        )
-        return (RejectedError if rejected else WarehouseError)(str(error).partition("\n\nLINE ")[0])
+        message = str(error).partition("\n\nLINE ")[0]
+        return (RejectedError if isinstance(error, REJECTED) else WarehouseError)(message)
 
 
-@contextmanager
-def open_duckdb(path: str, write: bool = False) -> Iterator[Duck]:
+def open_warehouse(target: Any, write: bool, stack: ExitStack) -> Duck:
+    if isinstance(target, str):
+        target = stack.enter_context(closing(_open_path(target, write)))
+        target.execute(Dialect("duckdb").record["no_progress_bar"])
+    elif not isinstance(target, duckdb.DuckDBPyConnection):  # SQLAlchemy's is a thin wrapper of DuckDB's own
+        from cuped_sql.warehouse.alchemy import open_connection
+
+        target = open_connection(target, stack, lambda error: False).connection.dbapi_connection
+    return Duck(target)
+
+
+def _open_path(path: str, write: bool) -> duckdb.DuckDBPyConnection:
     """Open a database file that exists, or with no path a new database in memory."""
-    in_memory = path in ("", ":memory:")
-    if not in_memory and not Path(path).is_file():
-        remedy = "Check the path" + ", or create the file first with duckdb.connect(path)" * write
-        raise WarehouseError(f'There is no DuckDB file at "{Path(path).absolute()}". {remedy}.')
+    if path in ("", ":memory:"):
+        return duckdb.connect()
+    if not Path(path).is_file():
+        remedy = ", or create the file first with duckdb.connect(path)" if write else ""
+        raise WarehouseError(f'There is no DuckDB file at "{Path(path).absolute()}". Check the path{remedy}.')
     try:
-        connection = duckdb.connect() if in_memory else _open_file(path, write)
+        # If this process already has the file open for writing, DuckDB allows no other mode.
+        with suppress(duckdb.ConnectionException):
+            return duckdb.connect(path, read_only=not write)
+        return duckdb.connect(path)
     except duckdb.Error as error:
-        if holder := re.search(r"lock is held in (.*?\(PID \d+\))", str(error)):
+        if holder := LOCK_HOLDER_TEXT.search(str(error)):
             raise TransientError(
                 f'"{path}" is locked by another process, {holder[1]}. DuckDB lets one process write to a '
                 "file, or several read it. Close the file there, or wait for that process to end."
             ) from None
         raise WarehouseError(f'Cannot open "{path}": {error}') from None
-    with closing(connection):
-        connection.execute(Dialect("duckdb").record["no_progress_bar"])
-        yield Duck(connection)
-
-
-def _open_file(path: str, write: bool) -> duckdb.DuckDBPyConnection:
-    try:
-        return duckdb.connect(path, read_only=not write)
-    except duckdb.ConnectionException:
-        # This process already has the file open for writing, and DuckDB allows one mode at a time.
-        return duckdb.connect(path)
