@@ -16,6 +16,7 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel has the templates and fixtures inside the package; a checkout has them beside it.
 ROOT = _PACKAGE if (_PACKAGE / "sql_templates").is_dir() else _PACKAGE.parent
 _FOLDER = ROOT / "sql_templates" / "macros"
+_DIALECT = "__cuped_dialect"
 
 
 class _Returned(BaseException):
@@ -32,11 +33,11 @@ def _refuse(message: str) -> NoReturn:
 
 @cache
 def _files() -> dict[str, str]:
-    """The file that defines each private macro, by its name without the leading underscore."""
+    """The file that defines each private or dispatched macro, by its name with no leading underscore."""
     return {
-        name: path.relative_to(_FOLDER).as_posix()
+        name.removeprefix("_"): path.relative_to(_FOLDER).as_posix()
         for path in _FOLDER.rglob("*.sql")
-        for name in re.findall(r"{%-? macro _(\w+)", path.read_text(encoding="utf-8"))
+        for name in re.findall(r"{%-? macro (_\w+|\w+__\w+)", path.read_text(encoding="utf-8"))
     }
 
 
@@ -56,7 +57,8 @@ class _Macros:
         bare = name.removeprefix("_")
         if bare not in _files():
             raise AttributeError(name)
-        macro = _defined_in(_files()[bare])[f"_{bare}"]
+        defined = _defined_in(_files()[bare])
+        macro = defined.get(f"_{bare}") or defined[bare]
 
         def call(*args: object, **kwargs: object) -> Any:
             try:
@@ -76,11 +78,19 @@ class _Environment(Environment):
         return super().getattr(obj, attribute)
 
 
+def _find_dialect(name: str) -> Any:
+    """Stands in for dbt's adapter.dispatch."""
+    defined = {macro.removesuffix(_DIALECT) for macro in _files() if macro.endswith(_DIALECT)}
+    known = sorted(defined - {"default"})
+    if name not in known:
+        raise SpecError(f'cuped-sql does not know the dialect "{name}". Choose from {", ".join(known)}.')
+    return getattr(macros, name + _DIALECT)
+
+
 macros = _Macros()
 _ENVIRONMENT = _Environment(loader=FileSystemLoader(_FOLDER), extensions=["jinja2.ext.do"], auto_reload=False)
-_ENVIRONMENT.globals.update(
-    {"cuped_sql": macros, "return": _return, "exceptions": SimpleNamespace(raise_compiler_error=_refuse)}
-)
+_ENVIRONMENT.globals.update({"cuped_sql": macros, "return": _return, "find_dialect": _find_dialect})
+_ENVIRONMENT.globals["exceptions"] = SimpleNamespace(raise_compiler_error=_refuse)
 
 
 def keep_compiled() -> None:

@@ -56,6 +56,7 @@ def project(tmp_path_factory):
     built = shutil.ignore_patterns("target", "dbt_packages", "*.duckdb", "package-lock.yml")
     shutil.copytree(ROOT / "examples/dbt", folder, dirs_exist_ok=True, ignore=built)
     shutil.copytree(Path(__file__).parent / "models", folder / "models/more")
+    shutil.copytree(Path(__file__).parent / "macros", folder / "macros")
     package = {"git": repository.as_uri(), "subdirectory": "sql_templates", "revision": "main"}
     (folder / "packages.yml").write_text(json.dumps({"packages": [package]}))
     done = run_dbt(folder, {}, "deps")
@@ -164,6 +165,17 @@ def test_postgres_does_not_compile_the_solve_to_machine_code(built):
 )
 def test_a_wrong_column_is_a_compile_error(built, model, says):
     assert_says(built.results[model]["message"], "Compilation Error", *says)
+
+
+def test_a_project_can_override_a_dialect(built):
+    overridden = "/* from the project */" in built.results["from_ref"]["compiled_code"]
+    assert overridden == (built.engine.name == "postgres")
+
+
+def test_an_adapter_does_not_inherit_its_parents_dialect(built):
+    assert_says(
+        built.results["bad_dialect"]["message"], 'know the dialect "redshift"', "redshift__cuped_dialect"
+    )
 
 
 def test_generic_tests_count_their_failures(built):

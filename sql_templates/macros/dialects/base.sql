@@ -1,45 +1,94 @@
-{#- This folder holds every difference between engines. A dialect is the base record plus overrides, and each entry is
-    a flag, a number, or an expression with {0}, {1} for its operands.
+{#- This folder holds every difference between engines. A dialect is the base record plus the overrides that
+    NAME__cuped_dialect(base) returns. Each entry is a flag, a number, or an expression with {0}, {1} for its
+    operands; none means that the engine has no such thing, or needs none.
 
-    In the entries on time, `utc` and `local` are naive timestamps, {1} is a zone's name or a number of days,
-    and no result may depend on the session's zone. utc_of_unknown takes a date to its naive midnight.
-    row_hash is of a list of values and is summed, so it must not be linear in them, as a Postgres record's is.
-    `joined_often_hint` is the hint for a CTE that is joined often: Postgres has no statistics or parallel scan for a stored one.
-    `small_integer` reads a column whose products are known to fit an integer, where those sum faster than doubles.
-    `optimization_fence` ends a select whose columns must not be computed again wherever they are used.
-    large_joins: Postgres takes an experiment newer than its statistics for one row, and would scan the events
-    once per unit. It would also compile these long queries for longer than they run. -#}
+    dbt finds the overrides by its adapter, in the user's project first. Python has no adapter, and finds them by name.
+    dbt also falls back on a parent adapter's, as from Redshift to Postgres. Their `name` shows that, and it is refused. -#}
 {% macro _dialect(name) %}
-  {% set base = {
-    'name': name,
+  {% set dialect = cuped_sql._base_dialect() %}
+  {% set overrides = adapter.dispatch('cuped_dialect', 'cuped_sql') if adapter is defined else find_dialect(name) %}
+  {% do dialect.update(overrides(dialect)) %}
+  {% if dialect.name != name %}
+    {% do exceptions.raise_compiler_error(
+      'cuped-sql does not know the dialect "' ~ name ~ '". In your project, define ' ~ name ~ '__cuped_dialect(base)'
+      ~ " to return its entries, with 'name': '" ~ name ~ "'. See \"Add a dialect\" in docs/engines.md.") %}
+  {% endif %}
+  {% do return(dialect) %}
+{% endmacro %}
 
+
+{% macro default__cuped_dialect(base) %}
+  {% do return({}) %}
+{% endmacro %}
+
+
+{% macro _base_dialect() %}
+  {#- Names and constants.
+      folds_to_upper  an unquoted name is stored in upper case
+      escapes         [old, new] replacements, made in order within a text literal
+      substitutes     what opens a variable that the engine fills in, even inside quotes
+      number          a float constant, from its digits
+      fraction        the printf format of a quantile's level -#}
+  {% set base = {
+    'name': none,
     'quote': '"',
     'folds_to_upper': false,
     'literal': "'{0}'",
     'escapes': [["'", "''"]],
     'substitutes': none,
     'number': '{0}',
+    'fraction': '%.17e',
+  } %}
 
+  {#- Casts.
+      unknown_to_double  for a number or a boolean whose type could not be looked up
+      try_double         text as a number, or NULL
+      small_integer      reads a column whose products fit an integer, where those sum faster than doubles
+      flush_tiny         0 for an input whose products would underflow, where that is an error
+      flush_scaled       the same for a standardised value in the solve
+      number_key         a float as a grouping key: NaN is NULL, and -0 is 0
+      id_text            an id as text, where `text` would round a long one
+      text_order         text that sorts by its bytes
+      row_text           the whole row of table {0} as text, to break ties -#}
+  {% do base.update({
     'double': 'cast({0} as double precision)',
     'boolean_to_double': 'cast(cast({0} as integer) as double precision)',
     'unknown_to_double': 'cast({0} as double precision)',
     'try_double': 'try_cast({0} as double)',
+    'small_integer': none,
     'flush_tiny': '{0}',
     'flush_scaled': '{0}',
     'text': 'cast({0} as varchar)',
     'number_key': "case when cast({0} as double) <> cast('NaN' as double) then {0} + 0 end",
     'id_text': none,
+    'text_order': '{0}',
+    'row_text': none,
+  }) %}
 
+  {#- Aggregates and hashes.
+      sum_where          the sum of {0} over the rows where {1}
+      shares_regr_state  the regr_ aggregates of one pair of columns cost no more than one of them
+      hash               a whole number that is never negative, to split units at random
+      row_number         any number that differs from row to row
+      row_hash           of a list of values. It is summed, so it must not be linear in them, as a Postgres record's is
+      distinct_at_least  a cheap count that is never above the number of distinct values
+      integer_bitmap     counts distinct integers: `word` groups them, and `count` counts one group
+      group_window       a window over the rows with equal keys {0} -#}
+  {% do base.update({
     'sum_where': 'sum(case when {1} then {0} end)',
     'shares_regr_state': false,
     'quantile': 'percentile_cont({1}) within group (order by {0})',
-    'fraction': '%.17e',
-    'small_integer': none,
     'hash': none,
     'row_number': 'row_number() over ()',
+    'row_hash': 'abs(hash({0}))',
     'distinct_at_least': 'count(distinct {0})',
     'integer_bitmap': none,
+    'group_window': 'over (partition by {0})',
+  }) %}
 
+  {#- Time. `utc` and `local` are naive timestamps, and {1} is a zone's name or a number of days. No result may
+      depend on the session's zone. utc_of_unknown takes a date to its naive midnight. -#}
+  {% do base.update({
     'naive': 'cast({0} as timestamp)',
     'date': 'cast({0} as date)',
     'add_days': "({0} + interval '{1} days')",
@@ -49,49 +98,57 @@
     'utc_of_local': "(({0} at time zone {1}) at time zone 'UTC')",
     'utc_of_unknown': none,
     'is_date': "(typeof({0}) = 'DATE')",
-    'text_order': '{0}',
-    'row_text': none,
-    'json_rows': none,
-    'row_hash': 'abs(hash({0}))',
-    'create_temporary': none,
-    'joined_often_hint': '',
-    'analyze': none,
-    'large_joins': [],
+  }) %}
 
+  {#- The size and the plan of a query.
+      max_columns            the sums in one select list
+      values_rows            the rows in one VALUES list
+      json_rows              rows from one JSON constant, which parses faster than VALUES
+      materialized, inlined  hints that a CTE is computed once, or wherever it is used
+      step_hint              the hint for each step of the solve
+      joined_often_hint      for a CTE that is joined often: Postgres has no statistics or parallel scan for a stored one
+      optimization_fence     ends a select whose columns must not be computed again wherever they are used
+      no_jit                 keeps the engine from compiling a query for longer than it would run
+      before_solve           a setting that the dbt macros send first
+      large_joins            settings for raw tables: Postgres takes an experiment newer than its statistics for
+                             one row, and would scan the events once per unit
+      analyze                refreshes the statistics of the state table {0} -#}
+  {% do base.update({
     'max_columns': 1400,
     'values_rows': 1000000,
+    'json_rows': none,
     'materialized': '',
     'inlined': '',
     'step_hint': '',
+    'joined_often_hint': '',
     'optimization_fence': '',
-    'group_window': 'over (partition by {0})',
     'no_jit': none,
     'before_solve': none,
-    'snapshot': none,
-    'stored_rows': none,
-    'sample': none,
+    'large_joins': [],
+    'analyze': none,
+  }) %}
+
+  {#- Tables and transactions.
+      stored_rows         estimates a table's rows, from literals of its whole name {0} and its last part {1}
+      sample              about {1} percent of table {0}
+      row_id              a column that a table has and a view lacks
+      snapshot            makes a transaction read-only, with one view of the data
+      lock                statements that take the lock named {0} until the transaction ends
+      writers_take_turns  a writer sees all the work of those before it -#}
+  {% do base.update({
     'tables': "select table_schema, table_name from information_schema.tables
                where lower(table_schema) not in ('information_schema', 'pg_catalog')",
-
     'types': {'text': 'varchar', 'bigint': 'bigint', 'double': 'double precision', 'boolean': 'boolean',
               'date': 'date', 'timestamp': 'timestamp', 'timestamptz': 'timestamp with time zone'},
+    'stored_rows': none,
+    'sample': none,
+    'row_id': none,
+    'create_temporary': none,
+    'snapshot': none,
     'begin': 'begin',
     'lock': [],
     'writers_take_turns': false,
-    'row_id': none,
-  } %}
-
-  {% set overrides = {
-    'duckdb': cuped_sql._duckdb_dialect(),
-    'postgres': cuped_sql._postgres_dialect(),
-    'snowflake': cuped_sql._snowflake_dialect(base),
-    'spark': cuped_sql._spark_dialect(base),
-  } %}
-  {% if name not in overrides %}
-    {% do exceptions.raise_compiler_error(
-      'cuped-sql does not know the dialect "' ~ name ~ '". Choose from ' ~ overrides | join(', ') ~ '.') %}
-  {% endif %}
-  {% do base.update(overrides[name]) %}
+  }) %}
   {% do return(base) %}
 {% endmacro %}
 

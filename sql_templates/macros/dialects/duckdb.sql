@@ -2,8 +2,9 @@
     https://duckdb.org/docs/stable/sql/samples
     A whole float prints as 1.0 here and as 1 elsewhere. Multiplying by a flag beats both CASE and FILTER.
     A partitioned window sets up each function for every hash bucket, which on few rows costs more than a sort. -#}
-{% macro _duckdb_dialect() %}
+{% macro duckdb__cuped_dialect(base) %}
   {% do return({
+    'name': 'duckdb',
     'text': "case when typeof({0}) in ('DOUBLE', 'FLOAT') then regexp_replace(cast({0} as varchar), '[.]0$', '')"
             ~ ' else cast({0} as varchar) end',
     'sum_where': 'sum({0} * cast({1} as double))',

@@ -7,8 +7,9 @@
     Chaining the two keeps a pooler on one session, and the lock then ends with the second.
     A bare number in VALUES is a numeric, which would be converted again for every row that it is joined to.
     With a seed of 0, row_hash would be the same for a float 0 and NULL. -#}
-{% macro _postgres_dialect() %}
+{% macro postgres__cuped_dialect(base) %}
   {% do return({
+    'name': 'postgres',
     'literal': "E'{0}'",
     'escapes': [['\\', '\\\\'], ["'", "''"]],
     'unknown_to_double': "case when pg_typeof({0}) in ('boolean'::regtype, 'integer'::regtype) then {0}::integer"

@@ -1,7 +1,7 @@
 {#- Each comment names the pages that its entries follow, under https://docs.snowflake.com/en/sql-reference/. -#}
-{% macro _snowflake_dialect(base) %}
+{% macro snowflake__cuped_dialect(base) %}
   {#- identifiers-syntax, data-types-text -#}
-  {% set own = {'folds_to_upper': true, 'escapes': [['\\', '\\\\'], ["'", "''"]]} %}
+  {% set own = {'name': 'snowflake', 'folds_to_upper': true, 'escapes': [['\\', '\\\\'], ["'", "''"]]} %}
 
   {#- constructs/values: 1e-18 is a fixed-point constant that can overflow beside another, so numbers go as text.
       data-type-conversion, functions/to_double: a boolean reaches a float only through a number or a variant,

@@ -1,7 +1,8 @@
-{% macro _spark_dialect(base) %}
+{% macro spark__cuped_dialect(base) %}
   {#- https://github.com/apache/spark/blob/master/docs/sql-ref-literals.md: a backslash is an escape.
       Before it parses, Spark fills in ${variables} anywhere in a statement's text. -#}
   {% set own = {
+    'name': 'spark',
     'quote': '`',
     'escapes': [['\\', '\\\\'], ["'", "\\'"], ['${', '\\u0024{']],
     'substitutes': '${',
