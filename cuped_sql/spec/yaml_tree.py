@@ -1,23 +1,21 @@
-"""YAML text as a tree that keeps each value's spelling and line.
+"""YAML files as trees that keep each value's spelling and line, with aliases and << written out."""
 
-The tree is built from the parser's events, so that a limit stops the parser as soon as it is passed.
-"""
-
-from collections.abc import Iterator
+import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML, nodes
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from cuped_sql import limits
 from cuped_sql.errors import Place, Problem, SpecError, without_passwords
 
-NULLS = ("", "~", "null", "Null", "NULL")
-TAGS = (None, "!", *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "map", "seq")))
+NULL, MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|timestamp|merge|value|map|seq)")
 VALUE_SIZE = 20  # what a value counts for, besides its characters
+TOO_DEEP = f"nested deeper than the limit of {limits.SPEC_DEPTH} levels. Check the brackets and aliases."
+TOO_LARGE = f"aliases and extends take this past the limit of {limits.SPEC_EXPANDED:,} characters. Use fewer."
 QUOTE = "Check the indentation and brackets, and quote text that holds : # , or starts with * & ! % @ { [."
 NO_BREAK = "\xa0"
 SLIPS = {
@@ -26,6 +24,9 @@ SLIPS = {
     "\t": "Use spaces, not tabs.",
 }
 
+Fault = tuple[str, int, Problem]
+"""A file, a line (0 for none), and what is wrong there."""
+
 
 @dataclass(frozen=True)
 class Node:
@@ -33,13 +34,6 @@ class Node:
     file: str
     line: int
     """In a mapping, the line of its key."""
-    size: int = VALUE_SIZE
-    depth: int = 0
-    """Both as they are once aliases are expanded."""
-
-
-Fault = tuple[str, int, Problem]
-"""A file, a line (0 for none), and what is wrong there."""
 
 
 class SpecFileError(SpecError):
@@ -56,20 +50,86 @@ class SpecFileError(SpecError):
 
     def __str__(self) -> str:
         lines = [f"{origin}: {each}" for origin, each in zip(self.origins, self.problems, strict=True)]
-        rest = len(lines) - limits.PROBLEMS
-        return "\n".join(lines[: limits.PROBLEMS] + [f"and {rest:,} more."] * (rest > 0))
+        if len(lines) > limits.PROBLEMS:
+            lines[limits.PROBLEMS :] = [f"and {len(lines) - limits.PROBLEMS:,} more."]
+        return "\n".join(lines)
 
 
 def refusal(file: str, line: int, message: str, place: Place = ()) -> SpecFileError:
     return SpecFileError.of((file, line, Problem(place, message)))
 
 
+class Reader:
+    """Reads the files of one spec. It counts as it writes aliases out, so a limit stops it at once."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.duplicates: list[Fault] = []
+
+    def read(self, file: str) -> Node:
+        try:
+            with open(file, "rb") as stream:
+                content = stream.read(limits.SPEC_BYTES + 1)
+        except OSError as error:
+            remedy = "Give a warehouse with --url." if "://" in file else "Check the path."
+            raise refusal(file, 0, f"cannot read the spec: {error.strerror}. {remedy}") from None
+        if len(content) > limits.SPEC_BYTES:
+            raise refusal(file, 0, f"larger than the limit of {limits.SPEC_BYTES:,} bytes. Is this a spec?")
+        documents = [self._node(each, file, ()) for each in _compose(content, file)]
+        if len(documents) > 1:
+            message = "a second document starts here. Give each experiment a file of its own."
+            raise refusal(file, documents[1].line, message)
+        return documents[0] if documents else Node(None, file, 1)
+
+    def _node(self, node: nodes.Node, file: str, place: Place) -> Node:
+        line = node.start_mark.line + 1
+        self.size += VALUE_SIZE + len(node.value)
+        if self.size > limits.SPEC_EXPANDED:
+            raise refusal(file, line, TOO_LARGE)
+        if len(place) > limits.SPEC_DEPTH:
+            raise refusal(file, line, TOO_DEEP)
+        if not PLAIN_TAG.fullmatch(str(node.tag)):
+            raise refusal(file, line, f"a spec has no tag {node.tag}. If it is text, quote it.", place)
+        if isinstance(node, nodes.MappingNode):
+            return Node(self._mapping(node, file, place), file, line)
+        if isinstance(node, nodes.SequenceNode):
+            items = [self._node(each, file, (*place, index)) for index, each in enumerate(node.value)]
+            return Node(items, file, line)
+        return Node(None if node.tag == NULL else node.value, file, line)
+
+    def _mapping(self, mapping: nodes.MappingNode, file: str, place: Place) -> dict[str, Node]:
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for key, value in mapping.value:
+            name, line = key.value, key.start_mark.line + 1
+            if not isinstance(name, str):
+                raise refusal(file, line, "a key must be text. Quote text such as {{ this }}.", place)
+            if name.startswith(NO_BREAK) or f":{NO_BREAK}" in name:
+                raise refusal(file, line, f"this is not read as you meant. {SLIPS[NO_BREAK]}", place)
+            self.size += len(name)
+            node = self._node(value, file, (*place, name))
+            if key.tag == MERGE:
+                for each in node.value if isinstance(node.value, list) else [node]:
+                    if not isinstance(each.value, dict):
+                        raise refusal(file, line, "<< merges mappings only. Give it one.", place)
+                    merged |= {key: value for key, value in each.value.items() if key not in merged}
+            elif name in own:
+                message = f"this key is given twice, first on line {own[name].line}. Keep one."
+                self.duplicates.append((file, line, Problem((*place, name), message)))
+            else:
+                own[name] = replace(node, line=line)
+        return merged | own
+
+
 @lru_cache(maxsize=16)  # a shared file is parsed once for all the specs that extend it
-def parse(content: bytes, file: str) -> tuple[Node, tuple[Fault, ...]]:
-    """The file's one document, and the keys that it gives twice."""
+def _compose(content: bytes, file: str) -> list[nodes.Node]:
+    """The documents that are not empty. An alias is its anchor's own node, so nothing is copied yet."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.composer.warn_double_anchors = False
     try:
-        builder = _Builder(YAML(typ="safe", pure=True).parse(content), file)
-        return builder.document(), tuple(builder.duplicates)
+        return [document for document in yaml.compose_all(content) if document.tag != NULL]
+    except RecursionError:
+        raise refusal(file, 0, TOO_DEEP) from None
     except ReaderError as error:
         if error.encoding == "unicode":
             message = f"character {error.position + 1:,} is a control code. Remove it, and save as UTF-8."
@@ -77,95 +137,11 @@ def parse(content: bytes, file: str) -> tuple[Node, tuple[Fault, ...]]:
         line = content.count(b"\n", 0, error.position) + 1
         raise refusal(file, line, "this is not UTF-8 text. Save the file as UTF-8.") from None
     except MarkedYAMLError as error:
-        mark, opening = error.problem_mark or error.context_mark, error.context_mark
-        within = (
-            f" {error.context} from line {opening.line + 1}" if opening and opening.line < mark.line else ""
-        )
+        mark, problem = error.problem_mark or error.context_mark, error.problem
+        if error.context_mark and error.context_mark.line < mark.line:
+            problem = f"{problem} {error.context} from line {error.context_mark.line + 1}"
         nearby = b"".join(content.splitlines()[max(0, mark.line - 1) : mark.line + 1])
         remedy = next((remedy for slip, remedy in SLIPS.items() if slip.encode() in nearby), QUOTE)
-        raise refusal(file, mark.line + 1, f"not valid YAML: {error.problem}{within}. {remedy}") from None
+        raise refusal(file, mark.line + 1, f"not valid YAML: {problem}. {remedy}") from None
     except (AssertionError, ValueError, OverflowError) as error:  # a %YAML version or an escape out of range
         raise refusal(file, 0, f"not valid YAML: {error}. Correct the directive or escape.") from None
-
-
-class _Builder:
-    def __init__(self, stream: Iterator[Any], file: str) -> None:
-        self.stream, self.file = stream, file
-        self.anchors: dict[str, Node] = {}
-        self.duplicates: list[Fault] = []
-
-    def document(self) -> Node:
-        found = Node(None, self.file, 1)
-        for event in self.stream:
-            if isinstance(event, events.NodeEvent) and (node := self._node(event, ())).value is not None:
-                if found.value is not None:
-                    message = "a second document starts here. Give each experiment a file of its own."
-                    raise refusal(self.file, node.line, message)
-                found = node
-        return found
-
-    def _node(self, event: Any, place: Place) -> Node:
-        line = event.start_mark.line + 1
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in self.anchors:
-                message = f"no finished &{event.anchor} comes before this alias. If it is text, quote it."
-                raise refusal(self.file, line, message, place)
-            node = self.anchors[event.anchor]
-            self._check(len(place) + node.depth, node.size, line)
-            return node
-        if event.tag not in TAGS:
-            raise refusal(self.file, line, f"a spec has no tag {event.tag}. If it is text, quote it.", place)
-        self._check(len(place), 0, line)
-        if isinstance(event, events.ScalarEvent):
-            is_null = not event.style and not event.tag and event.value in NULLS
-            node = Node(None if is_null else event.value, self.file, line, VALUE_SIZE + len(event.value))
-        else:
-            is_list = isinstance(event, events.SequenceStartEvent)
-            value = self._list(place) if is_list else self._mapping(place)
-            children = list(value.values()) if isinstance(value, dict) else value
-            size = VALUE_SIZE + sum(each.size for each in children)
-            node = Node(value, self.file, line, size, 1 + max((each.depth for each in children), default=0))
-            self._check(0, size, line)
-        if event.anchor:
-            self.anchors[event.anchor] = node
-        return node
-
-    def _check(self, depth: int, size: int, line: int) -> None:
-        if depth > limits.SPEC_DEPTH:
-            message = f"nested deeper than the limit of {limits.SPEC_DEPTH} levels. Check the brackets."
-            raise refusal(self.file, line, message)
-        if size > limits.SPEC_EXPANDED:
-            limit = f"the limit of {limits.SPEC_EXPANDED:,} characters"
-            raise refusal(self.file, line, f"with aliases written out, this is past {limit}. Use fewer.")
-
-    def _entries(self) -> Iterator[Any]:
-        while not isinstance(event := next(self.stream), events.CollectionEndEvent):
-            yield event
-
-    def _list(self, place: Place) -> list[Node]:
-        return [self._node(event, (*place, index)) for index, event in enumerate(self._entries())]
-
-    def _mapping(self, place: Place) -> dict[str, Node]:
-        own: dict[str, Node] = {}
-        merged: dict[str, Node] = {}
-        copied = 0
-        for event in self._entries():
-            line = event.start_mark.line + 1
-            read = self._node(event, (*place, "key")).value
-            if not isinstance(key := getattr(event, "value", read), str):  # as a key, null is text
-                raise refusal(self.file, line, "a key must be text. Quote text such as {{ this }}.", place)
-            if key.startswith(NO_BREAK) or f":{NO_BREAK}" in key:
-                raise refusal(self.file, line, f"this is not read as you meant. {SLIPS[NO_BREAK]}", place)
-            node = self._node(next(self.stream), (*place, key))
-            if key == "<<" and not getattr(event, "style", None):
-                self._check(0, copied := copied + node.size, line)
-                for each in node.value if isinstance(node.value, list) else [node]:
-                    if not isinstance(each.value, dict):
-                        raise refusal(self.file, line, "<< merges mappings only. Give it one.", place)
-                    merged |= {name: value for name, value in each.value.items() if name not in merged}
-            elif key in own:
-                message = f"this key is given twice, first on line {own[key].line}. Keep one."
-                self.duplicates.append((self.file, line, Problem((*place, key), message)))
-            else:
-                own[key] = replace(node, line=line, size=node.size + len(key))
-        return merged | own

@@ -110,10 +110,13 @@ def test_a_misspelt_key_is_not_also_blamed_on_others():
         (CLEAN.replace(": ", ":\xa0", 1), ["spec.yml:2", "no-break space"]),
         (CLEAN.replace("  ", "\xa0\xa0"), ["spec.yml:5", "no-break space"]),
         (f"```yaml\n{CLEAN}```", ["spec.yml:1", "Remove the ```"]),
-        ("source: *.csv", ["spec.yml:1: source", "quote it"]),
+        ("source: *.csv", ["spec.yml:1", "alias", "quote text"]),
         ("source: {{ table }}", ["spec.yml:1", "Quote text"]),
         ("source: !!python/name:os.getcwd ''", ["no tag"]),
-        ("source: &a [*a]", ["no finished &a"]),
+        ("source: &a [*a]", ["spec.yml:1", "20 levels", "aliases"]),
+        ("source: &a {<<: *a}", ["spec.yml:1", "20 levels", "aliases"]),
+        ("source: " + "[" * 21 + "]" * 21, ["spec.yml:1", "20 levels"]),
+        ("source: {<<: a}", ["spec.yml:1: source", "mappings only"]),
         (f"{CLEAN}---\n{CLEAN}", ["spec.yml:7", "second document"]),
         (f"{CLEAN}  z: {{value: {{sql: coalesce(y, 0)}}}}", ["spec.yml:6", "a comma cut it"]),
         (f"{CLEAN}version: 2", ["spec.yml:6: version", "upgrade"]),
@@ -124,6 +127,22 @@ def test_a_misspelt_key_is_not_also_blamed_on_others():
 )
 def test_slips_are_named(text, parts):
     assert_says(refused(text), *parts)
+
+
+@pytest.mark.parametrize("line", ["alhpa: 0.1", "version:", "segments: [a, null]", "allocation: {a, b}"])
+def test_only_an_unknown_key_with_no_value_is_blamed_on_a_comma(line):
+    assert "comma" not in refused(CLEAN + line)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_alias_takes_the_latest_anchor_of_its_name():
+    assert load(f"{CLEAN}name: &a first\nunit: &a id\nsegments: [*a]").segments == ("id",)
+
+
+def test_the_limit_on_size_covers_all_the_files_of_a_spec():
+    save("base.yml", f"{CLEAN}name: &a {'x' * 10_000}\nsegments: [{'*a, ' * 300}]")
+    assert load("extends: base.yml\nsegments: []") == experiment("units")
+    assert "5,000,000 characters" in refused("extends: [base.yml, base.yml]\nsegments: []")
 
 
 @settings(max_examples=150)
