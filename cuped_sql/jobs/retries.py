@@ -1,12 +1,11 @@
 """One connection for a whole run, opened again when it is lost."""
 
 import logging
-import random
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from itertools import count
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential, wait_random
 
 from cuped_sql.errors import TransientError, WarehouseError
 from cuped_sql.warehouse import Warehouse
@@ -29,22 +28,25 @@ class Link:
         """Do a whole read or transaction, and do it over after a lost connection or a conflict."""
         if self._unreachable:  # or each experiment would wait it out, and a wrong login lock the account
             raise self._unreachable
-        for failures in count():
-            try:
-                self._warehouse = self._warehouse or self._stack.enter_context(self._opener())
-                return action(self._warehouse)
-            except WarehouseError as error:
-                connected = self._warehouse is not None
-                self.close()
-                if failures == self._retries or not isinstance(error, TransientError):
-                    self._unreachable = None if connected else error
-                    raise
-                # Unequal waits keep two runs that met from meeting again.
-                wait = min(LONGEST_WAIT, FIRST_WAIT * 2 ** min(failures, 10)) * random.uniform(0.75, 1)
-                log.warning("Trying again in %.1f s: %s", wait, str(error).partition("\n")[0])
-                time.sleep(wait)
-        raise AssertionError
+        # Unequal waits keep two runs that met from meeting again.
+        wait = wait_exponential(FIRST_WAIT, LONGEST_WAIT) + wait_random(-FIRST_WAIT / 4, 0)
+        stop, retry = stop_after_attempt(1 + self._retries), retry_if_exception_type(TransientError)
+        try:
+            for trial in Retrying(wait=wait, stop=stop, retry=retry, before_sleep=self._let_go, reraise=True):
+                with trial:
+                    self._warehouse = self._warehouse or self._stack.enter_context(self._opener())
+                    result = action(self._warehouse)
+        except WarehouseError as error:
+            self._unreachable = None if self._warehouse else error
+            self.close()
+            raise
+        return result
 
     def close(self) -> None:
         self._warehouse = None
         self._stack.close()
+
+    def _let_go(self, state: Any) -> None:
+        self.close()
+        cause = str(state.outcome.exception()).partition("\n")[0]
+        log.warning("Trying again in %.1f s: %s", state.next_action.sleep, cause)
