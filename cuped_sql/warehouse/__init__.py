@@ -54,14 +54,13 @@ def connect(target: Any, write: bool = False, timeout: float | None = None) -> I
         yield warehouse
 
 
-def _open(target: Any, write: bool, stack: ExitStack) -> Warehouse:
+def _open(target: Any, write: bool, stack: ExitStack) -> Any:
     engine, target = _choose_engine(target)
     try:
-        warehouse: Warehouse = import_module(f"{__name__}.{engine}").open_warehouse(target, write, stack)
+        return import_module(f"{__name__}.{engine}").open_warehouse(target, write, stack)
     except ImportError as error:
         remedy = f'Install the extra: pip install "cuped-sql[{engine}]"'
         raise WarehouseError(f"No driver for {engine} ({error}). {remedy}") from None
-    return warehouse
 
 
 def _choose_engine(target: Any) -> tuple[str, Any]:
@@ -70,9 +69,8 @@ def _choose_engine(target: Any) -> tuple[str, Any]:
         return "duckdb", path
     if _is(target, "duckdb", "DuckDBPyConnection"):
         return "duckdb", target
-    if any(_is(target, f"pyspark.sql{kind}.session", "SparkSession") for kind in ("", ".connect")):
-        return "spark", target
-    if isinstance(target, str) and target.startswith("sc://"):
+    is_session = any(_is(target, f"pyspark.sql{kind}.session", "SparkSession") for kind in ("", ".connect"))
+    if is_session or (isinstance(target, str) and target.startswith("sc://")):
         return "spark", target
     if _is(target, "sqlalchemy", "Engine", "Connection"):
         return Dialect(target.dialect.name).name, target

@@ -45,16 +45,12 @@ class Postgres(Warehouse):
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        if self.connection.in_transaction():
-            with self._savepoint():
-                self._set_locally("no_jit")
-                yield
-            return
-        try:
-            self._set_locally("snapshot", "no_jit")
+        settings = ["no_jit"] if self.connection.in_transaction() else ["snapshot", "no_jit"]
+        with self._undone():
+            if not self._autocommits:  # the settings last only as long as a transaction or savepoint
+                for name in settings:
+                    self.rows(self.dialect.record[name])
             yield
-        finally:
-            self._run(lambda _: self.connection.rollback(), "rollback")
 
     @contextmanager
     def writing(self, lock: str) -> Iterator[None]:
@@ -69,23 +65,19 @@ class Postgres(Warehouse):
         getattr(self._driver, "cancel_safe", self._driver.cancel)()
 
     @contextmanager
-    def _savepoint(self) -> Iterator[None]:
-        """Undo the block at its end, since a failed statement would abort the whole transaction."""
-        if self._autocommits:
+    def _undone(self) -> Iterator[None]:
+        """A transaction that is rolled back, or within one a savepoint, so that a failure aborts no more."""
+        nested = self.connection.in_transaction()
+        if nested and self._autocommits:
             yield
             return
-        savepoint = self._run(lambda _: self.connection.begin_nested(), "savepoint")
+        begin = self.connection.begin_nested if nested else self.connection.begin
+        transaction = self._run(lambda _: begin(), "savepoint" if nested else "begin")
         try:
             yield
         finally:
-            if not self.connection.invalidated:
-                self._run(lambda _: savepoint.rollback(), "rollback")
-
-    def _set_locally(self, *settings: str) -> None:
-        """They last only as long as a transaction or savepoint."""
-        if not self._autocommits:
-            for name in settings:
-                self.rows(self.dialect.record[name])
+            if not (nested and self.connection.invalidated):
+                self._run(lambda _: transaction.rollback(), "rollback")
 
     def _execute(self, sql: str) -> sa.CursorResult[Any]:
         # Without no_parameters a driver reads the % of a user's text as a placeholder.
@@ -96,7 +88,7 @@ class Postgres(Warehouse):
         return [tuple(row) for row in result] if result.returns_rows else []
 
     def _columns(self, sql: str) -> list[tuple[str, Kind]]:
-        with self._savepoint(), self._execute(sql) as result:
+        with self._undone(), self._execute(sql) as result:
             return [(each[0], KINDS.get(each[1], "other")) for each in result.cursor.description]
 
     def _translate(self, error: Exception) -> WarehouseError | None:

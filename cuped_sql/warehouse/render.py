@@ -80,9 +80,8 @@ class _Environment(Environment):
 
 def _find_dialect(name: str) -> Any:
     """Stands in for dbt's adapter.dispatch."""
-    defined = {macro.removesuffix(_DIALECT) for macro in _files() if macro.endswith(_DIALECT)}
-    known = sorted(defined - {"default"})
-    if name not in known:
+    if name == "default" or name + _DIALECT not in _files():
+        known = sorted({each.removesuffix(_DIALECT) for each in _files() if _DIALECT in each} - {"default"})
         raise SpecError(f'cuped-sql does not know the dialect "{name}". Choose from {", ".join(known)}.')
     return getattr(macros, name + _DIALECT)
 
@@ -99,17 +98,11 @@ def keep_compiled() -> None:
         _ENVIRONMENT.bytecode_cache = FileSystemBytecodeCache()
 
 
-@cache
-def _record(name: str) -> dict[str, Any]:
-    record: dict[str, Any] = macros.dialect({"postgresql": "postgres"}.get(name, name))
-    return record
-
-
 class Dialect:
     """One engine's record from dialects/. `dialect.name_of_macro(...)` calls a macro with it."""
 
     def __init__(self, name: str) -> None:
-        self.record = dict(_record(str(name)))
+        self.record: dict[str, Any] = macros.dialect("postgres" if name == "postgresql" else str(name))
         self.name: str = self.record["name"]
 
     def __getattr__(self, macro: str) -> Callable[..., Any]:
