@@ -1,15 +1,17 @@
 """The program cuped-sql."""
 
+import atexit
 import gc
+
+from cuped_sql import cli
+
+# Libraries make no garbage as they load, and Python's frequent search for it is a tenth of a short run.
+OBJECTS_PER_COLLECTION = 100_000
 
 
 def main() -> None:
-    # Libraries make no garbage as they load, and looking for it would be a tenth of a short run.
-    gc.disable()
-    from cuped_sql import cli
-
-    gc.freeze()
-    gc.enable()
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # spares Python's last search, through all that was loaded
     cli.main()
 
 

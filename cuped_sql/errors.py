@@ -33,12 +33,16 @@ class Problem(NamedTuple):
 class CupedError(Exception):
     """Base of every error that cuped-sql raises."""
 
+    exit_code = 1
+
     def __init__(self, *messages: object) -> None:
         super().__init__(*(without_passwords(str(message)) for message in messages))
 
 
 class SpecError(CupedError):
     """What was asked is wrong: an unknown key, table or column, or options that clash."""
+
+    exit_code = 2
 
     def __init__(self, *problems: Problem | str) -> None:
         super().__init__(*problems)

@@ -1,4 +1,4 @@
-"""The command line: parse, call, set the exit code."""
+"""The command line: parse, call, set the exit code. A command loads its libraries only when it runs."""
 
 import io
 import sys
@@ -6,17 +6,15 @@ from typing import Any
 
 import click
 
-from cuped_sql.cli.analyze import analyze
-from cuped_sql.cli.console import exit_code, say
-from cuped_sql.cli.demo import demo
-from cuped_sql.cli.planning import aa, power
-from cuped_sql.cli.run import run
-from cuped_sql.cli.specs import compile_, init, schema, validate
+from cuped_sql.cli import analyze, console, demo, planning, run, specs
 from cuped_sql.errors import CupedError, without_passwords
 from cuped_sql.version import __version__
 from cuped_sql.warehouse.render import keep_compiled
 from cuped_sql.warehouse.signals import terminable
 
+SPEC_COMMANDS = [specs.init, specs.schema, specs.validate, specs.compile_]
+COMMANDS = [analyze.analyze, demo.demo, run.run, planning.power, planning.aa, *SPEC_COMMANDS]
+SETTINGS = {"help_option_names": ["-h", "--help"]}
 EPILOG = """\b
 Examples:
   cuped-sql demo
@@ -42,22 +40,16 @@ class _Commands(click.Group):
             with terminable():
                 return super().invoke(ctx)
         except KeyboardInterrupt:
-            say("Interrupted.")
+            console.say("Interrupted.")
             ctx.exit(130)
         except click.UsageError as error:  # it quotes a stray argument, which may be a URL
             raise click.UsageError(without_passwords(error.format_message()), error.ctx) from None
         except CupedError as error:
-            say(f"Error: {error}")
-            ctx.exit(exit_code(error))
+            console.say(f"Error: {error}")
+            ctx.exit(error.exit_code)
 
 
-@click.group(
-    "cuped-sql",
-    cls=_Commands,
-    commands=[aa, analyze, compile_, demo, init, power, run, schema, validate],
-    epilog=EPILOG,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+@click.group("cuped-sql", cls=_Commands, commands=COMMANDS, epilog=EPILOG, context_settings=SETTINGS)
 @click.version_option(__version__, message="cuped-sql %(version)s")
 def main() -> None:
     """Analyse A/B tests with CUPED, inside the warehouse that holds the data."""

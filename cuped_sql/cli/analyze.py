@@ -2,19 +2,20 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cuped_sql import analysis
+import cuped_sql as cs
 from cuped_sql.cli import console
-from cuped_sql.spec import Experiment
 from cuped_sql.spec.experiment import CORRECTIONS, ESTIMATORS, MISSING, SE_TYPES
-from cuped_sql.spec.sources import ENCODINGS, FILE_OPTIONS, SPELLINGS
+from cuped_sql.spec.sources import ENCODINGS, FILE_OPTIONS, SPELLINGS, is_query
 
 NAME = r'\s*(?:"(?:[^"]|"")+"|[^=/:,"\s][^=/:,"]*)\s*'
 METRIC = re.compile(rf"(?:({NAME})=)?({NAME})(?:/({NAME}))?(?::({NAME}(?:,{NAME})*)?)?")
+METRIC_FORM = 'Write [NAME=]VALUE[/PER][:X1,X2], with "quotes" around a name that holds = / : or a comma.'
 
 EPILOG = """\b
 Examples:
@@ -23,6 +24,8 @@ Examples:
     --variant arm --control A --unit user_id --allocation A=9,B=1 \\
     --metric basket=spend/orders:pre_spend,pre_orders --segment country
 """
+
+column_option = partial(click.option, metavar="COL")
 
 
 def _unquote(name: str) -> str:
@@ -34,25 +37,18 @@ def _metrics(texts: tuple[str, ...], categories: tuple[str, ...], shared: dict[s
     metrics: dict[str, Any] = {}
     for text in texts:
         if not (match := METRIC.fullmatch(text)):
-            remedy = (
-                'Write [NAME=]VALUE[/PER][:X1,X2], with "quotes" around a name that holds = / : or a comma.'
-            )
-            raise click.BadParameter(f"cannot read {text!r}. {remedy}", param_hint="--metric")
+            raise click.BadParameter(f"cannot read {text!r}. {METRIC_FORM}", param_hint="--metric")
         name, value, per = (_unquote(each) for each in match.groups("")[:3])
         name = name or (f"{value}/{per}" if per else value)
         if name in metrics:
             raise click.BadParameter(f"{name!r} is given twice. Name one: NAME={text}", param_hint="--metric")
-        covariates = [
-            *map(_unquote, re.findall(NAME, match[4] or "")),
-            *({"category": c} for c in categories),
-        ]
+        covariates: list[Any] = [_unquote(each) for each in re.findall(NAME, match[4] or "")]
+        covariates += [{"category": each} for each in categories]
         metrics[name] = {"value": value, "per": per or None, "covariates": covariates, **shared}
     return metrics
 
 
-def _allocation(
-    _context: click.Context, _option: click.Parameter, texts: tuple[str, ...]
-) -> dict[str, float] | None:
+def _allocation(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str, float] | None:
     weights: dict[str, float] = {}
     for text in texts:
         parts = re.split(r"=\s*(\d+\.?\d*|\.\d+)\s*%?\s*(?:,|$)", text)
@@ -66,8 +62,8 @@ def _allocation(
 
 
 @click.command(epilog=EPILOG, short_help="Analyse a file, table or select, with no spec.")
-@click.argument("source", type=click.Path(readable=False))
-@click.option("--variant", required=True, metavar="COL", help="The column that holds each unit's variant.")
+@click.argument("source", type=console.PATH)
+@column_option("--variant", required=True, help="The column that holds each unit's variant.")
 @click.option("--control", required=True, metavar="VALUE", help="The variant to compare the others with.")
 @click.option(
     "--metric",
@@ -77,22 +73,16 @@ def _allocation(
     metavar="Y[:X1,X2]",
     help="An outcome and its covariates; Y/PER is a ratio, and NAME=Y names it. Repeatable.",
 )
-@click.option("--unit", metavar="COL", help="The unit's id, to check that each is on one row.")
+@column_option("--unit", help="The unit's id, to check that each is on one row.")
 @click.option(
     "--allocation", multiple=True, callback=_allocation, metavar="A=W,B=W", help="The planned split, to test."
 )
-@click.option(
-    "--segment", "segments", multiple=True, metavar="COL", help="Fit each of its values too. Repeatable."
-)
-@click.option(
-    "--category", "categories", multiple=True, metavar="COL", help="A categorical covariate. Repeatable."
-)
-@click.option("--cluster", metavar="COL", help="The unit of randomisation, when rows are finer.")
+@column_option("--segment", "segments", multiple=True, help="Fit each of its values too. Repeatable.")
+@column_option("--category", "categories", multiple=True, help="A categorical covariate. Repeatable.")
+@column_option("--cluster", help="The unit of randomisation, when rows are finer.")
 @click.option("--missing", type=click.Choice(MISSING), help="What a NULL outcome means.  [default: error]")
 @click.option("--winsorize", type=float, metavar="Q", help="Cap outcomes at this quantile.")
-@click.option(
-    "--better", type=click.Choice(["higher", "lower"]), help="What counts as a gain.  [default: higher]"
-)
+@click.option("--better", type=click.Choice(["higher", "lower"]), help="What is a gain.  [default: higher]")
 @click.option("--estimator", type=click.Choice(ESTIMATORS), help="[default: cuped]")
 @click.option("--se-type", type=click.Choice(SE_TYPES), help="[default: welch; cr2 with --cluster]")
 @click.option("--alpha", type=float, help="[default: 0.05]")
@@ -105,9 +95,7 @@ def _allocation(
 @click.option("--decimal", metavar="CHAR", help="CSV: the decimal mark.  [default: .]")
 @click.option("--thousands", metavar="CHAR", help="CSV: the thousands separator.")
 @click.option("--gap", "gaps", multiple=True, help="CSV: what marks a missing value. Repeatable.")
-@click.option(
-    "--spellings", type=click.Choice(SPELLINGS), help="CSV: for variants that differ in case or spaces."
-)
+@click.option("--spellings", type=click.Choice(SPELLINGS), help="CSV: variants unequal in case or spaces.")
 @console.url_option
 @console.format_option
 @console.html_option
@@ -116,12 +104,12 @@ def analyze(source: str, url: str | None, form: str, html: Path | None, **keys: 
     """Analyse SOURCE: a file, table, view or select with one row per unit."""
     shared = {key: keys.pop(key) for key in ("missing", "winsorize", "better")}
     keys["metrics"] = _metrics(keys["metrics"], keys.pop("categories"), shared)
-    keys["source"] = {"query": source} if re.match(r"\s*(select|with)\s", source, re.IGNORECASE) else source
+    keys["source"] = {"query": source} if is_query(source) else source
     options = {key: value for key in FILE_OPTIONS if (value := keys.pop(key, None)) not in (None, ())}
     if options or (not url and os.path.isfile(source)):  # with no warehouse, it can be no table
         keys["source"] = {"file": source, **options}
-    experiment = Experiment.from_dict(keys)
+    experiment = cs.Experiment.from_dict(keys)
     with console.progress("Analysing"):
-        results = analysis.analyze(experiment, url)
+        results = cs.analyze(experiment, url)
     console.show([results], form)
     console.write_report([results], html)

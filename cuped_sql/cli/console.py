@@ -4,21 +4,39 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from cuped_sql.errors import CupedError, SpecError
-from cuped_sql.report import export, terminal
-from cuped_sql.results import Results, Table
+from cuped_sql.errors import CupedError
+from cuped_sql.report.text import plain
+
+if TYPE_CHECKING:
+    from cuped_sql.results import Results, Table
 
 log = logging.getLogger("cuped_sql")
+DAY = click.DateTime(["%Y-%m-%d"])
+SECONDS = click.FloatRange(0, 7 * 24 * 3600, min_open=True)
+FORMATS = click.Choice(["table", "json", "csv"])
+PATH = click.Path(readable=False)
+REPORT = click.Path(dir_okay=False, path_type=Path)
+URL_HELP = "A duckdb://, postgresql://, snowflake:// or sc:// URL. By default, DuckDB in memory."
+SPINNER_DELAY = 0.4  # seconds
 
 
 def say(text: str) -> None:
-    print(terminal.plain(text), file=sys.stderr)
+    print(plain(text), file=sys.stderr)
+
+
+def say_errors(titles: Mapping[CupedError, str]) -> None:
+    """Each under a spec's title, unless its problems already have their file and line."""
+    from cuped_sql.spec.yaml_tree import SpecFileError
+
+    for error, title in titles.items():
+        say(f"Error: {error}" if isinstance(error, SpecFileError) else f"Error: {title}: {error}")
 
 
 def echo(text: str) -> None:
@@ -31,10 +49,6 @@ def echo(text: str) -> None:
             raise CupedError(f"cannot write the results: {error.strerror}. Send them elsewhere.") from None
 
 
-def exit_code(error: CupedError) -> int:
-    return 2 if isinstance(error, SpecError) else 1
-
-
 class _Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())
@@ -42,7 +56,7 @@ class _Log(logging.Handler):
 
 def _set_logging(_context: click.Context, _option: click.Parameter, verbose: int) -> None:
     log.handlers = [_Log()]
-    log.setLevel(logging.WARNING - 10 * min(verbose, 2))
+    log.setLevel({0: logging.WARNING, 1: logging.INFO}.get(verbose, logging.DEBUG))
 
 
 def _check_report(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
@@ -54,69 +68,49 @@ def _check_report(_context: click.Context, _option: click.Parameter, path: Path 
     return path
 
 
-url_option = click.option(
-    "--url",
-    envvar="CUPED_SQL_URL",
-    show_envvar=True,
-    metavar="URL",
-    help="A duckdb://, postgresql://, snowflake:// or sc:// URL. By default, DuckDB in memory.",
+spec_argument = click.argument("spec", type=PATH)
+specs_argument = click.argument("specs", metavar="SPEC...", nargs=-1, required=True, type=PATH)
+url_option = click.option("--url", envvar="CUPED_SQL_URL", show_envvar=True, metavar="URL", help=URL_HELP)
+format_option = click.option("--format", "form", type=FORMATS, default="table", help="What goes to stdout.")
+html_option = click.option("--html", type=REPORT, callback=_check_report, help="Write the report here.")
+as_of_option = click.option(
+    "--as-of", type=DAY, metavar="DATE", help="The last day included.  [default: yesterday]"
 )
-format_option = click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json", "csv"]),
-    default="table",
-    help="What goes to stdout.",
-)
-html_option = click.option(
-    "--html",
-    type=click.Path(dir_okay=False, path_type=Path),
-    callback=_check_report,
-    help="Write the report here.",
+timeout_option = click.option(
+    "--timeout", type=SECONDS, metavar="SECONDS", help="Cancel any statement that takes longer."
 )
 verbose_option = click.option(
-    "-v",
-    "--verbose",
-    count=True,
-    expose_value=False,
-    callback=_set_logging,
-    help="Log each query's duration.",
+    "-v", "--verbose", count=True, expose_value=False, callback=_set_logging, help="Log each query's time."
 )
 
 
 @contextmanager
 def progress(text: str) -> Iterator[Callable[[str], None]]:
-    """A spinner on a terminal, once the work has taken a while. Yields a way to retitle it."""
-    titles = [text]
-    with ExitStack() as stack:
+    """A spinner on a terminal, once the work has taken a while. Yields a way to retitle it and log that."""
+    if not sys.stderr.isatty():
+        yield log.info
+        return
+    from rich.console import Console
+    from rich.text import Text
 
-        def start() -> None:
-            from rich.console import Console
-            from rich.live import Live
-            from rich.spinner import Spinner
-            from rich.text import Text
+    def retitle(title: str) -> None:
+        status.update(Text(plain(title)))
+        log.info(title)
 
-            spinner = Spinner("dots")
-
-            def frame() -> Spinner:
-                spinner.update(text=Text(terminal.plain(titles[-1])))
-                return spinner
-
-            console = Console(stderr=True)
-            stack.enter_context(
-                Live(console=console, get_renderable=frame, transient=True, redirect_stdout=False)
-            )
-
-        timer = threading.Timer(0.4, start if sys.stderr.isatty() else lambda: None)
-        timer.start()
-        try:
-            yield titles.append
-        finally:
-            timer.cancel()
-            timer.join()
+    status = Console(stderr=True).status(text)
+    timer = threading.Timer(SPINNER_DELAY, status.start)
+    timer.start()
+    try:
+        yield retitle
+    finally:
+        timer.cancel()
+        timer.join()
+        status.stop()
 
 
-def show(tables: Sequence[Table], form: str) -> None:
+def show(tables: Sequence["Table"], form: str) -> None:
+    from cuped_sql.report import export, terminal
+
     if form == "table":
         color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         text = "\n\n".join(terminal.render(table, color=color) for table in tables)
@@ -126,13 +120,11 @@ def show(tables: Sequence[Table], form: str) -> None:
         echo(text.removesuffix("\n"))
 
 
-def write_report(results: Sequence[Results], path: Path | None) -> None:
+def write_report(results: Sequence["Results"], path: Path | None) -> None:
     if path and results:
         from cuped_sql.report.html import page
 
         try:
             path.write_text(page(results), encoding="utf-8")
         except OSError as error:
-            raise CupedError(
-                f'--html: cannot write "{path}": {error.strerror}. Choose another path.'
-            ) from None
+            raise CupedError(f'--html: cannot write "{path}": {error.strerror}. Change the path.') from None

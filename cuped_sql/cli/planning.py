@@ -5,11 +5,8 @@ from typing import Any
 
 import click
 
-from cuped_sql import planning
+import cuped_sql as cs
 from cuped_sql.cli import console
-from cuped_sql.cli.run import as_of_option, timeout_option
-from cuped_sql.cli.specs import spec_argument
-from cuped_sql.results import Table
 from cuped_sql.warehouse import connect
 
 POWER = """\b
@@ -25,43 +22,41 @@ Examples:
 """
 
 
-def _answer(
-    tool: Callable[..., Table], spec: str, url: str | None, form: str, timeout: float | None, **options: Any
-) -> None:
+def _answer(tool: Callable[..., Any], spec: str, url: str | None, form: str, **options: Any) -> None:
     from cuped_sql.spec.yaml_file import SpecFile
 
     file = SpecFile.read(spec)
-    experiment = file.experiment()
+    experiment, timeout = file.experiment(), options.pop("timeout")
     with console.progress("Reading past data"), connect(url, timeout=timeout) as warehouse, file.locating():
         table = tool(experiment, warehouse, **options)
     console.show([table], form)
 
 
 @click.command(epilog=POWER, short_help="Size an experiment from past data.")
-@spec_argument
+@console.spec_argument
 @click.option("--rel-effect", type=float, help="The effect to detect, as a fraction of the mean.")
 @click.option("--effect", type=float, help="The effect to detect, in the metric's own units.")
 @click.option("--units", type=int, help="The experiment's size, over all variants.")
 @click.option("--power", type=float, help="The chance of detecting the effect.  [default: 0.8]")
-@as_of_option
-@timeout_option
+@console.as_of_option
+@console.timeout_option
 @console.url_option
 @console.format_option
 @console.verbose_option
 def power(**options: Any) -> None:
     """Size an experiment from SPEC's past data, with and without CUPED."""
-    _answer(planning.power, **options)
+    _answer(cs.power, **options)
 
 
 @click.command(epilog=AA, short_help="Measure false-positive rates on past data.")
-@spec_argument
+@console.spec_argument
 @click.option("--splits", type=int, default=2_000, show_default=True, help="How many random splits to test.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Fixes the splits.")
-@as_of_option
-@timeout_option
+@console.as_of_option
+@console.timeout_option
 @console.url_option
 @console.format_option
 @console.verbose_option
 def aa(**options: Any) -> None:
     """Measure each metric's false-positive rate on SPEC's untreated units."""
-    _answer(planning.aa_test, **options)
+    _answer(cs.aa_test, **options)

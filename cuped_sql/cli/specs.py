@@ -8,17 +8,14 @@ from pathlib import Path
 
 import click
 
-from cuped_sql.analysis import to_sql
+import cuped_sql as cs
 from cuped_sql.cli import console
-from cuped_sql.cli.run import as_of_option, say_error, specs_argument
 from cuped_sql.errors import CupedError, SpecError
 from cuped_sql.report.text import one_line
 from cuped_sql.warehouse import connect
 
 SCHEMA_FILE = "cuped-sql.schema.json"
 STARTER = Path(__file__).parents[1] / "spec" / "starter.yml"
-
-spec_argument = click.argument("spec", type=click.Path(readable=False))
 
 
 def _schema() -> str:
@@ -56,7 +53,7 @@ def schema() -> None:
     epilog="\b\nExamples:\n  cuped-sql validate specs/*.yml\n"
     "  cuped-sql validate specs --url postgresql://me@db/shop"
 )
-@specs_argument
+@console.specs_argument
 @console.url_option
 @console.verbose_option
 def validate(specs: tuple[str, ...], url: str | None) -> None:
@@ -65,18 +62,18 @@ def validate(specs: tuple[str, ...], url: str | None) -> None:
     from cuped_sql.jobs.retries import Link
     from cuped_sql.jobs.specs import load, refuse_rivals
 
-    loaded, errors = load(specs), []
+    loaded = load(specs)
+    errors: dict[CupedError, str] = {}
     refuse_rivals(loaded)
     with closing(Link(partial(connect, url), retries=0)) as link:
         for spec in loaded:
             try:
                 click.echo(one_line(f"ok      {spec.label}: {validation.validate(spec, link, bool(url))}"))
             except CupedError as error:
-                if error not in errors:
-                    errors.append(error)
-                    say_error(error, spec.label)
+                errors[error] = spec.label
                 click.echo(one_line(f"failed  {spec.label}"))
-    click.get_current_context().exit(max(map(console.exit_code, errors), default=0))
+    console.say_errors(errors)
+    click.get_current_context().exit(max((error.exit_code for error in errors), default=0))
 
 
 @click.command(
@@ -84,9 +81,9 @@ def validate(specs: tuple[str, ...], url: str | None) -> None:
     epilog="\b\nExamples:\n  cuped-sql compile experiment.yml --dialect postgres\n"
     "  cuped-sql compile experiment.yml --url postgresql://me@db/shop",
 )
-@spec_argument
+@console.spec_argument
 @click.option("--dialect", metavar="NAME", help="Write for this engine, and connect to none.")
-@as_of_option
+@console.as_of_option
 @console.url_option
 @console.verbose_option
 def compile_(spec: str, dialect: str | None, as_of: datetime | None, url: str | None) -> None:
@@ -96,4 +93,4 @@ def compile_(spec: str, dialect: str | None, as_of: datetime | None, url: str | 
     file = SpecFile.read(spec)
     experiment = file.experiment()
     with file.locating():
-        click.echo(to_sql(experiment, (dialect or "duckdb").lower(), None if dialect else url, as_of))
+        click.echo(cs.to_sql(experiment, (dialect or "duckdb").lower(), None if dialect else url, as_of))

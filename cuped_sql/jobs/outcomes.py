@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from cuped_sql.errors import CupedError, SpecError, counted
+from cuped_sql.errors import CupedError, counted
 from cuped_sql.results import Results
 
 
@@ -50,7 +50,7 @@ class Run:
     def exit_code(self) -> int:
         """2 if a spec is wrong, else 1 if data or the warehouse failed, else 3 if a check failed, else 0."""
         if errors := [each.error for each in self.outcomes if each.error]:
-            return 2 if any(isinstance(error, SpecError) for error in errors) else 1
+            return max(error.exit_code for error in errors)
         return 3 if self.failures else 0
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from cuped_sql import limits
 from cuped_sql.errors import Place, Problem, SpecError
 from cuped_sql.spec.experiment import EXPERIMENT, VERSION, Experiment
-from cuped_sql.spec.sources import FILE_NAME
+from cuped_sql.spec.sources import FILE_NAME, is_query
 from cuped_sql.spec.yaml_tree import Fault, Node, Reader, SpecFileError, refusal
 
 NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -91,7 +91,7 @@ class SpecFile:
         return node.file, node.line if in_spec else 0, problem
 
     def _with_bases(self, file: str, chain: Sequence[Path]) -> Node:
-        """The file's keys, over those of the files that it extends. `chain` holds the files that lead here."""
+        """The file's keys, over those of the files that it extends. `chain` holds those that lead here."""
         root = self._reader.read(file)
         if not isinstance(root.value, dict):
             found = "is empty" if root.value is None else "holds no keys"
@@ -150,17 +150,14 @@ def _typed(node: Node, schemas: Sequence[Schema], place: Place) -> Any:
         return {key: _typed(each, _under(schemas, key), (*place, key)) for key, each in node.value.items()}
     if (text := node.value) is None:
         return None
-    if place[0] == "source" and (place[-1] == "file" or (len(place) == 1 and _is_path(text))):
+    is_shorthand_path = place == ("source",) and FILE_NAME.search(text) and not is_query(text)
+    if is_shorthand_path or (place[0], place[-1]) == ("source", "file"):
         return _beside(os.path.abspath(node.file), text)
     types = {kind for each in _options(schemas) for kind in _types(each)}
     numeric = bool(types & {"number", "integer"})
     if numeric and "string" not in types and NUMBER.fullmatch(text):
         return int(number) if (number := float(text)).is_integer() else number
     return BOOLEANS.get(text.lower(), text) if "boolean" in types and not numeric else text
-
-
-def _is_path(text: str) -> bool:
-    return bool(FILE_NAME.search(text)) and not re.match(r"\s*(select|with)\s", text, re.IGNORECASE)
 
 
 def _options(schemas: Sequence[Schema]) -> Iterator[Schema]:

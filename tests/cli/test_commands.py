@@ -1,7 +1,6 @@
 """The commands that take spec files."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import cuped_sql as cs
+from cuped_sql.cli import main
 from tests.jobs.made import DAY, ON_T, DuckFile, command, raw_source, save, stored
 from tests.support.checks import AS_T, T, assert_row, assert_says
 from tests.support.postgres import HOST, USER, free_port
@@ -204,6 +204,21 @@ def test_200_specs_that_share_one_file(shop):
     assert estimates == pytest.approx({n: 2.7 * n for n in range(1, 201)})
 
 
-def test_starting_up_loads_neither_yaml_nor_jobs():
-    script = "import sys, cuped_sql.cli; print([m for m in sys.modules if 'ruamel' in m or '.jobs' in m])"
-    assert subprocess.check_output([sys.executable, "-c", script], env=os.environ, text=True) == "[]\n"
+def imported_by(line):
+    """Every module that the program has loaded when it ends."""
+    report = "atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    script = f"import atexit, sys; {report}; from cuped_sql.__main__ import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, *line.split()], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "click" in done.stderr.split()
+    return set(done.stderr.split())
+
+
+@pytest.mark.parametrize("line", ["--version", "--help", "schema", *(f"{name} -h" for name in main.commands)])
+def test_help_loads_no_numerics_and_no_driver(line):
+    assert not imported_by(line) & {"scipy", "numpy", "duckdb", "sqlalchemy", "psycopg", "sqlglot"}
+
+
+def test_analyze_loads_only_what_it_needs():
+    loaded = imported_by("analyze t.csv --variant variant --control control --metric y:x")
+    assert not loaded & {"ruamel.yaml", "tenacity", "sqlalchemy", "cuped_sql.jobs", "cuped_sql.planning"}
