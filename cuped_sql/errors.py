@@ -9,9 +9,11 @@ Place = tuple[str | int, ...]
 
 # A login can turn up in a query, a file's name, or a URL passed in the wrong place.
 PASSWORD = re.compile(
-    r"""(://[^\s/:@'"]*:)[^\s/]+(?=@)"""
-    r"""|(\b(?:password|pwd)\s*=\s*)(?:'+[^']*'+|[^\s'"&;]+)""",
-    re.IGNORECASE,
+    r"""(://?[^\s/:'"]*:)  # up to a URL's password; a Path leaves one slash of the two
+        (?!\d+(?:/[^\s@]*)?['":](?:[\s,.)]|$))  # but not a port, in a URL that ends before any @
+        [^@\n]* (?:@(?:(?!://|:\s)[^@\n])*)* (?=@)  # any text, to the last @ before another URL or clause
+      | (\b(?:password|pwd)\s*=\s*) (?:'+[^']*'+|[^\s'"&;]+)""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -50,7 +52,7 @@ class SpecError(CupedError):
         self.problems = [Problem(place, without_passwords(message)) for place, message in placed]
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.problems))
+        return without_passwords("\n".join(map(str, self.problems)))
 
 
 class DataError(CupedError):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cuped_sql.errors import CupedError
+from cuped_sql.errors import CupedError, without_passwords
 from cuped_sql.report.text import plain
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ SPINNER_DELAY = 0.4  # seconds
 
 
 def say(text: str) -> None:
-    print(plain(text), file=sys.stderr)
+    print(plain(without_passwords(text)), file=sys.stderr)
 
 
 def say_errors(titles: Mapping[CupedError, str]) -> None:
@@ -61,7 +61,7 @@ def _set_logging(_context: click.Context, _option: click.Parameter, verbose: int
 
 def _check_report(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
     if path and not path.parent.is_dir():
-        raise click.BadParameter(f'there is no folder "{path.parent}". Create it first.')
+        raise click.BadParameter(f'there is no folder for "{path}". Create it first.')
     # In `run --html specs/*.yml`, the first spec is taken for the path.
     if path and path.suffix.lower() not in ("", ".html", ".htm") and path.is_file() and path.stat().st_size:
         raise click.BadParameter(f'"{path}" exists and is not a report. Give a path that ends in .html.')

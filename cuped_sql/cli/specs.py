@@ -39,7 +39,7 @@ def init(path: Path) -> None:
         path.with_name(SCHEMA_FILE).write_text(_schema(), encoding="utf-8")
         path.write_bytes(STARTER.read_bytes())
     except OSError as error:
-        raise CupedError(f'Cannot write "{error.filename}": {error.strerror}. Give another path.') from None
+        raise CupedError(f'Cannot write "{path}": {error.strerror}. Give another path.') from None
     console.say(f"Wrote {path} and {path.with_name(SCHEMA_FILE)}. Try: cuped-sql run {path}")
 
 

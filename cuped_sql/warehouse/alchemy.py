@@ -25,7 +25,8 @@ def parse_url(url: str | sa.URL) -> sa.URL:
     except (sa.exc.ArgumentError, ValueError):
         form = "Write it as postgresql://user:password@host/database or duckdb:///file.duckdb"
         raise SpecError(f"The connection URL cannot be read. {form}.") from None
-    if "@" in f"{parsed.host}{parsed.database}":  # the rest of a password, which errors would echo
+    # The rest of a password would be taken for the host, the database or an option, which errors echo.
+    if "@" in f"{parsed.host}{parsed.database}" or re.search(r"://[^:]*:.*@.*\?[^=]*@", str(url)):
         raise SpecError("The connection URL has a stray @. In a password, write @ as %40 and / as %2F.")
     return parsed
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, Literal, TypeVar
 
-from cuped_sql.errors import SpecError, WarehouseError
+from cuped_sql.errors import SpecError, WarehouseError, without_passwords
 from cuped_sql.warehouse.render import Dialect
 
 log = logging.getLogger("cuped_sql")
@@ -115,6 +115,6 @@ class Warehouse(ABC):
             raise
         finally:
             # A statement worth a line of its own opens with a comment that names it.
-            title = sql.partition("\n")[0].removeprefix("-- cuped-sql: ")
+            title = without_passwords(sql.partition("\n")[0].removeprefix("-- cuped-sql: "))
             level = logging.INFO if sql.startswith("--") else logging.DEBUG
             log.log(level, "%.3f s  %.100s", time.perf_counter() - start, title)

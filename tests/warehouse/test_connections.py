@@ -169,6 +169,7 @@ def test_a_wrong_password_is_never_echoed(postgres, form):
         "postgresql://me@{place}/shop?password={secret}",
         "postgresql:/me:{secret}@{place}/shop",
         "postgresql://me:{secret}@{place}x/shop",
+        "postgresql://me:a@{place}/{secret}?b@{place}/shop",
         "postgrs://me:{secret}@{place}/shop",
         "host=127.0.0.1 password={secret}",
     ],
