@@ -8,9 +8,8 @@ from typing import Any
 
 import click
 
-import cuped_sql as cs
 from cuped_sql.cli import console
-from cuped_sql.spec.experiment import CORRECTIONS, ESTIMATORS, MISSING, SE_TYPES
+from cuped_sql.spec.experiment import CORRECTIONS, ESTIMATORS, MISSING, SE_TYPES, Experiment
 from cuped_sql.spec.sources import ENCODINGS, FILE_OPTIONS, SPELLINGS, is_query
 
 NAME = r'\s*(?:"(?:[^"]|"")+"|[^=/:,"\s][^=/:,"]*)\s*'
@@ -102,14 +101,16 @@ def _allocation(_context: object, _option: object, texts: tuple[str, ...]) -> di
 @console.verbose_option
 def analyze(source: str, url: str | None, form: str, html: Path | None, **keys: Any) -> None:
     """Analyse SOURCE: a file, table, view or select with one row per unit."""
+    from cuped_sql import analysis
+
     shared = {key: keys.pop(key) for key in ("missing", "winsorize", "better")}
     keys["metrics"] = _metrics(keys["metrics"], keys.pop("categories"), shared)
     keys["source"] = {"query": source} if is_query(source) else source
     options = {key: value for key in FILE_OPTIONS if (value := keys.pop(key, None)) not in (None, ())}
     if options or (not url and os.path.isfile(source)):  # with no warehouse, it can be no table
         keys["source"] = {"file": source, **options}
-    experiment = cs.Experiment.from_dict(keys)
+    experiment = Experiment.from_dict(keys)
     with console.progress("Analysing"):
-        results = cs.analyze(experiment, url)
+        results = analysis.analyze(experiment, url)
     console.show([results], form)
     console.write_report([results], html)

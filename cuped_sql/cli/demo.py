@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-import cuped_sql as cs
 from cuped_sql.cli import console
+from cuped_sql.spec import Experiment, Metric
 from cuped_sql.warehouse.render import ROOT, macros
 
 REAL = """\
@@ -23,22 +23,24 @@ predicts spending well, so CUPED narrows the interval."""
 @console.verbose_option
 def demo(form: str, html: Path | None) -> None:
     """Analyse one real and one generated experiment, with no set-up."""
-    real = cs.Experiment(
+    from cuped_sql.analysis import analyze
+
+    real = Experiment(
         name="job training (real data)",
         source=ROOT / "fixtures" / "nsw.csv",
         variant={"sql": "case treat when 1 then 'training' else 'control' end"},
         control="control",
-        metrics={"earnings_1978": cs.Metric(value="re78", covariates=["re75"])},
+        metrics={"earnings_1978": Metric(value="re78", covariates=["re75"])},
     )
-    generated = cs.Experiment(
+    generated = Experiment(
         name="shop (generated data)",
         source={"query": macros.demo_shop()},
         variant="variant",
         control="control",
         allocation={"control": 1, "new_checkout": 1},
-        metrics={name: cs.Metric(covariates=[f"pre_{name}"]) for name in ("revenue", "sessions")},
+        metrics={name: Metric(covariates=[f"pre_{name}"]) for name in ("revenue", "sessions")},
     )
-    results = [cs.analyze(real), cs.analyze(generated)]
+    results = [analyze(real), analyze(generated)]
     if form == "table":
         for text, each in zip((REAL, "\n" + GENERATED), results, strict=True):
             console.echo(text + "\n")

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-import cuped_sql as cs
 from cuped_sql.cli import console
 from cuped_sql.warehouse import connect
 
@@ -45,7 +44,9 @@ def _answer(tool: Callable[..., Any], spec: str, url: str | None, form: str, **o
 @console.verbose_option
 def power(**options: Any) -> None:
     """Size an experiment from SPEC's past data, with and without CUPED."""
-    _answer(cs.power, **options)
+    from cuped_sql import planning
+
+    _answer(planning.power, **options)
 
 
 @click.command(epilog=AA, short_help="Measure false-positive rates on past data.")
@@ -59,4 +60,6 @@ def power(**options: Any) -> None:
 @console.verbose_option
 def aa(**options: Any) -> None:
     """Measure each metric's false-positive rate on SPEC's untreated units."""
-    _answer(cs.aa_test, **options)
+    from cuped_sql import planning
+
+    _answer(planning.aa_test, **options)

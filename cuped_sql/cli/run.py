@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-import cuped_sql as cs
 from cuped_sql.cli import console
 
 EPILOG = """\b
@@ -14,6 +13,7 @@ Examples:
   cuped-sql run specs/*.yml --url postgresql://me@db/shop --fail-on srm
   cuped-sql run specs/checkout.yml --from 2026-03-01 --as-of 2026-03-28
 """
+RETRIES = "After a lost connection or a conflict."
 
 
 @click.command(epilog=EPILOG, short_help="Analyse specs, and write their results back.")
@@ -24,22 +24,19 @@ Examples:
 @click.option("--full-refresh", is_flag=True, help="Rebuild the state from the raw tables.")
 @click.option("--fail-on", type=click.Choice(["srm"]), multiple=True, help="Exit with 3 if this check fails.")
 @console.timeout_option
-@click.option(
-    "--retries",
-    type=click.IntRange(0),
-    default=3,
-    show_default=True,
-    metavar="N",
-    help="After a lost connection or a conflict.",
-)
+@click.option("--retries", type=click.IntRange(0), default=3, show_default=True, metavar="N", help=RETRIES)
 @console.url_option
 @console.format_option
 @console.html_option
 @console.verbose_option
 def run(specs: tuple[str, ...], url: str | None, form: str, html: Path | None, **options: Any) -> None:
     """Analyse each SPEC, a file or a folder of them, and write its results to its output table."""
+    from cuped_sql.jobs import runner
+
     with console.progress("Reading the specs") as retitle:
-        done = cs.run(specs, url, write=not options.pop("no_write"), check=False, progress=retitle, **options)
+        done = runner.run(
+            specs, url, write=not options.pop("no_write"), check=False, progress=retitle, **options
+        )
     latest = list({id(each.experiment): each for each in done.results}.values())
     console.show(latest if form == "table" else done.results, form)
     # One unreachable warehouse fails them all with the same error, which is told once.

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import click
 
-import cuped_sql as cs
 from cuped_sql.cli import console
 from cuped_sql.errors import CupedError, SpecError
 from cuped_sql.report.text import one_line
@@ -88,9 +87,10 @@ def validate(specs: tuple[str, ...], url: str | None) -> None:
 @console.verbose_option
 def compile_(spec: str, dialect: str | None, as_of: datetime | None, url: str | None) -> None:
     """Print the query that gives SPEC's moments. With a URL and no --dialect, types are looked up."""
+    from cuped_sql.analysis import to_sql
     from cuped_sql.spec.yaml_file import SpecFile
 
     file = SpecFile.read(spec)
     experiment = file.experiment()
     with file.locating():
-        click.echo(cs.to_sql(experiment, (dialect or "duckdb").lower(), None if dialect else url, as_of))
+        click.echo(to_sql(experiment, (dialect or "duckdb").lower(), None if dialect else url, as_of))

@@ -23,14 +23,11 @@ PARAMETERS = "statement_parameters" if int(connector.__version__.split(".")[0]) 
 # The type codes of connector.constants, which are the same in releases 4 and 5.
 FIXED = 0
 KINDS: dict[int, Kind] = {
-    FIXED: "number",
-    1: "number",
+    **dict.fromkeys([FIXED, 1], "number"),
+    **dict.fromkeys([4, 8], "timestamp"),
+    **dict.fromkeys([6, 7], "timestamptz"),  # TIMESTAMP_LTZ and TIMESTAMP_TZ
     2: "text",
     3: "date",
-    4: "timestamp",
-    6: "timestamptz",  # TIMESTAMP_LTZ
-    7: "timestamptz",
-    8: "timestamp",
     13: "boolean",
 }
 NO_DATABASE, NO_SCHEMA = 90105, 90106
