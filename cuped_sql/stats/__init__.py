@@ -5,8 +5,8 @@ Everything is solved as a batch. Shapes use these letters:
     B  fits, such as one per metric and segment value
     V  variants, control first (A where rows are summed over them, T where one is the target)
     m  outcomes: 1, or 2 for a ratio
-    k  covariates, with gap flags and category levels
+    k  covariates, with NULL flags and category levels
     P  1 + m + k, the length of a row v = (1, outcomes, covariates)
 
-A form is a vector of P coefficients that applies to a row centred on its variant's mean.
+A linear combination is a vector of P coefficients. It applies to a row centred on its variant's mean.
 """

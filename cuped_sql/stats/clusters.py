@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -28,14 +27,8 @@ class Clusters:
     def __call__(self, wanted: Sequence[Scores]) -> list[Variance]:
         return [self._cr2(each) if self.se_type == "cr2" else self._cr1(each) for each in wanted]
 
-    @cached_property
-    def _fit(self) -> Array:
-        fit: Array = self.fit_of[self.cluster]
-        return fit
-
-    def _on_cells(self, fit: Fit, forms: Array) -> Array:
-        on_cells: Array = fit.moments.uncentred(forms)[self._fit, self.variant]
-        return on_cells
+    def _on_cells(self, fit: Fit, combinations: Array) -> Array:
+        return fit.moments.uncentred(combinations)[self.fit_of[self.cluster], self.variant]
 
     def _per_cluster(self, values: Array) -> Array:
         return sum_by(self.cluster, values, len(self.fit_of))
@@ -59,38 +52,41 @@ class Clusters:
         return from_sums(fit, "cr1", *self._sums(fit, score), self._counts(fit))
 
     def _cr2(self, scores: Scores) -> Variance:
-        """In an orthonormal design X, a cluster's X'(I - XX')^(-1/2) equals (I - X'X)^(-1/2) X'.
+        """Bell and McCaffrey (2002): cluster g's weights Xc become a = (I - XX')^(-1/2) Xc, on its rows X.
 
-        So the correction needs only the small matrix X'X, and never the cluster's rows.
+        The design is orthonormal, so with X'X = U diag(h) U' this is a = XUb, where b = U'c / sqrt(1 - h).
+        That needs only the small matrix X'X, and never the cluster's rows.
         """
         fit = scores.fit
         design = _design(fit)
         on_cells = self._on_cells(fit, design)
         applied = on_cells @ self.gram
-        leverage, axes = np.linalg.eigh(np.nan_to_num(self._per_cluster(applied @ on_cells.mT)))
-        leverage = leverage[..., None]
-        stretch = divide(1, np.sqrt(np.where(leverage < 1 - SATURATED, 1 - leverage, 0)))
-        target = (design @ fit.moments.scatter @ scores.weight.mT).sum(1)
-        weight = stretch * (axes.mT @ target[self.fit_of])
-        residual = axes.mT @ self._per_cluster(applied @ self._on_cells(fit, scores.residual).mT)
+        h, u = np.linalg.eigh(np.nan_to_num(self._per_cluster(applied @ on_cells.mT)))
+        h = h[..., None]
+        c = (design @ fit.moments.scatter @ scores.weight.mT).sum(1)
+        b = divide(1, np.sqrt(np.where(h < 1 - SATURATED, 1 - h, 0))) * (u.mT @ c[self.fit_of])
+        residual = u.mT @ self._per_cluster(applied @ self._on_cells(fit, scores.residual).mT)
+        own, cross = self._sums(fit, (b * residual).sum(1))
+        df = self._cr2_df(fit, h, u, b - b[..., :1])
+        return Variance.of_means(own, cross, df, self._counts(fit)[:, 1:])
 
-        # Bell and McCaffrey: Satterthwaite's rule on the matrix diag(own) - spill spill', over clusters.
-        contrast = weight - weight[..., :1]
-        spill = (axes @ (leverage * contrast)).mT
-        spilt = (spill**2).sum(-1)
-        diagonal = (leverage * contrast**2).sum(1) - spilt
-        squares = self._per_fit(fit, diagonal**2 - spilt**2)
+    def _cr2_df(self, fit: Fit, h: Array, u: Array, b: Array) -> Array:
+        """Satterthwaite's tr(M)^2 / tr(M^2), where M = diag(a'a) - PP' and cluster g's row of P is X'a.
+
+        M is G x G, so its squares off the diagonal are taken from the small P'P, which has the same norm.
+        """
+        p = (u @ (h * b)).mT
+        p_squared = (p**2).sum(-1)
+        diagonal = (h * b**2).sum(1) - p_squared
+        squares = self._per_fit(fit, diagonal**2 - p_squared**2)
         starts = np.searchsorted(self.fit_of, np.arange(1, len(squares)))
-        for of_fit, own in zip(
-            squares, np.split(spill.transpose(1, 2, 0).copy(), starts, axis=2), strict=True
-        ):
-            of_fit += ((own @ own.mT) ** 2).sum((1, 2))
-        df = divide(self._per_fit(fit, diagonal) ** 2, squares)
-        return Variance.of_levels(*self._sums(fit, (weight * residual).sum(1)), df, self._counts(fit)[:, 1:])
+        for index, of_fit in enumerate(np.split(p.transpose(1, 2, 0).copy(), starts, axis=2)):
+            squares[index] += ((of_fit @ of_fit.mT) ** 2).sum((1, 2))
+        return divide(self._per_fit(fit, diagonal) ** 2, squares)
 
 
 def _design(fit: Fit) -> Array:
-    """[B, A, K, P]: the regression's K columns as forms on variant A's rows, orthonormal over all rows."""
+    """[B, A, K, P]: the regression's K columns on variant A's rows, orthonormal over all rows."""
     n = fit.moments.n
     fits, variants = n.shape
     same = np.eye(variants)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cuped_sql.stats import checks, variance
-from cuped_sql.stats.fit import Fit, Scores, level_scores, pooled_mean_scores, solve, variant_mean_scores
+from cuped_sql.stats.fit import Fit, Scores, mean_scores, pooled_mean_scores, solve, variant_mean_scores
 from cuped_sql.stats.moments import Array, Moments
 from cuped_sql.stats.variance import CLUSTERED, Sandwich, Variance
 
 DEFAULTS = ("welch", *CLUSTERED)  # the other errors are there to equal a textbook's, flaws and all
+LEAST_VARIANCE = 1e-300  # below this, doubles underflow
 
 
 @dataclass(frozen=True)
@@ -18,21 +19,21 @@ class Effects:
     """Every array is [B, V - 1], one entry for each variant but control."""
 
     status: Array
-    control_level: Array
-    level: Array
+    mean_control: Array
+    mean_treatment: Array
     estimate: Array
     variance: Array
     covariance: Array
-    """Of the estimate with the control's level."""
+    """Of the estimate with the control's mean."""
     control_variance: Array
     df: Array
     theta: Array
     """The first covariate's slope, in control."""
     kept: Array
     """[B, V - 1, k]: whether each covariate is in both variants' fit."""
-    widened: Array
+    borrowed_variance: Array
     """Whether a variant with no variance was given the other's."""
-    stand_in: Array
+    shared_slopes: Array
     """Whether shared slopes took the place of lin's."""
 
 
@@ -58,11 +59,11 @@ def compare(moments: Moments, estimator: str, se_type: str, sandwich: Sandwich |
     found = _compare(moments, estimator, se_type, sandwich)
     if estimator != "lin":
         return found
-    # A variant has no slope for a level or a gap that it lacks, and any guess at one biases its mean.
+    # A variant has no slope for a level or a NULL flag that it lacks, and any guess at one biases its mean.
     lacks = (solve(moments, "cuped").kept & ~found.adjusted.kept).sum(-1) > 0
     if not lacks.any():
         return found
-    shared = replace(_compare(moments, "cuped", se_type, sandwich).adjusted, stand_in=lacks)
+    shared = replace(_compare(moments, "cuped", se_type, sandwich).adjusted, shared_slopes=lacks)
     mixed = {
         name: np.where(lacks.T, getattr(shared, name).T, own.T).T
         for name, own in vars(found.adjusted).items()
@@ -71,14 +72,14 @@ def compare(moments: Moments, estimator: str, se_type: str, sandwich: Sandwich |
 
 
 def _compare(moments: Moments, estimator: str, se_type: str, sandwich: Sandwich | None) -> Comparison:
-    fits, has_covariates = len(moments.n), moments.gap.size > 0
+    fits, has_covariates = len(moments.n), moments.owner.size > 0
     if estimator == "three_step":
         moments = moments.pairs()
     plain = solve(moments, "unadjusted")
-    wanted = {"plain": level_scores(plain)}
+    wanted = {"plain": mean_scores(plain)}
     if adjusts := has_covariates and estimator != "unadjusted":
         fit = solve(moments, estimator)
-        wanted["fit"] = level_scores(fit)
+        wanted["fit"] = mean_scores(fit)
         # The other errors equal those of a regression, which holds the pooled mean fixed in the effect.
         theta = fit.theta if se_type == "welch" else fit.theta[:, :1]
         slope = (theta @ fit.gradient[..., None])[..., 0]
@@ -89,11 +90,11 @@ def _compare(moments: Moments, estimator: str, se_type: str, sandwich: Sandwich 
         wanted["balance"] = variant_mean_scores(plain, prediction)
 
     found = variances(wanted, se_type, sandwich)
-    unseen = variance.of_flat_variant(wanted["plain"], found["plain"]) if se_type in DEFAULTS else None
-    adjusted = unadjusted = _effects(wanted["plain"], found["plain"], unseen, plain, se_type, fits)
+    borrowed = variance.borrowed(wanted["plain"], found["plain"]) if se_type in DEFAULTS else None
+    adjusted = unadjusted = _effects(wanted["plain"], found["plain"], borrowed, plain, se_type, fits)
     if adjusts:
         total = found["fit"].plus(found.get("pooled") or variance.of_pooled_mean(fit, slope))
-        adjusted = _effects(wanted["fit"], total, unseen, plain, se_type, fits)
+        adjusted = _effects(wanted["fit"], total, borrowed, plain, se_type, fits)
     if "balance" in found:
         balance = checks.prediction_balance(moments, prediction, found["balance"])
     else:
@@ -102,61 +103,62 @@ def _compare(moments: Moments, estimator: str, se_type: str, sandwich: Sandwich 
 
 
 @np.errstate(all="ignore")
-def baseline(moments: Moments, se_type: str, sandwich: Sandwich | None) -> tuple[Array, Array, Array]:
-    """[B] each: control's level, and the variance of its estimate with and without the covariates."""
-    wanted = {name: level_scores(solve(moments, name)) for name in ("cuped", "unadjusted")}
+def baseline(moments: Moments, se_type: str, sandwich: Sandwich | None) -> tuple[Array, dict[str, Array]]:
+    """Control's mean [B], and the variance [B] of its estimate under "cuped" and under "unadjusted"."""
+    wanted = {name: mean_scores(solve(moments, name)) for name in ("cuped", "unadjusted")}
     found = variances(wanted, se_type, sandwich)
-    return (
-        wanted["unadjusted"].fit.level[:, 0],
-        found["cuped"].control[:, 0],
-        found["unadjusted"].control[:, 0],
-    )
+    return wanted["unadjusted"].fit.mean[:, 0], {name: found[name].control[:, 0] for name in wanted}
+
+
+def _status(scores: Scores, total: Variance, undefined: Array, se_type: str) -> Array:
+    """[B, V]: the first fault that a variant or the control has."""
+    fit = scores.fit
+    no_df = fit.residual_df == 0
+    few_clusters = np.zeros_like(no_df) if total.clusters is None else total.clusters < 2
+    both_exact = scores.exact_fit & scores.exact_fit[:, :1]
+    overflowed = ~np.isfinite(fit.effect + total.effect + total.control + total.df)
+    faults = {
+        "no_control": fit.moments.n[:, :1] == 0,
+        "too_few_units": no_df | no_df[:, :1],
+        "too_few_clusters": few_clusters | few_clusters[:, :1],
+        "zero_denominator": undefined | undefined[:, :1],
+        "no_variance": both_exact | (total.effect < LEAST_VARIANCE) | (total.df == 0),
+        "out_of_range": overflowed | (total.effect < variance.least_reliable(scores, se_type)),
+    }
+    return np.select(list(faults.values()), list(faults), "ok")
 
 
 def _effects(
-    scores: Scores, spread: Variance, unseen: Variance | None, plain: Fit, se_type: str, fits: int
+    scores: Scores, own: Variance, borrowed: Variance | None, plain: Fit, se_type: str, fits: int
 ) -> Effects:
     fit, n = scores.fit, scores.fit.moments.n
-    spread = spread.plus(unseen) if unseen else spread
+    total = own.plus(borrowed) if borrowed else own
+    # Adjustment can move a denominator of 0 off 0, or a small one across it.
+    undefined = np.sign(fit.denominator) != np.sign(plain.denominator)
+    status = _status(scores, total, undefined, se_type)
+    mean = np.where(undefined, np.nan, fit.mean)
+    theta = np.where(fit.kept[:, :1, 0], fit.theta[:, :1, 0, 0], np.nan) if fit.kept.size else np.nan
+    never = np.zeros(n.shape, bool)
 
-    def either(fault: Array) -> Array:
-        in_either: Array = fault | fault[:, :1]
-        return in_either
-
-    def flat(values: Array) -> Array:
+    def treatments(values: Array) -> Array:
         """Drops control, and puts the pairs of three_step side by side."""
         others = np.broadcast_to(values, n.shape + values.shape[2:])[:, 1:]
         return others.reshape(fits, others.shape[0] * others.shape[1] // fits, *others.shape[2:])
 
-    # Adjustment can move a denominator of 0 off 0, or a small one across it.
-    undefined = ~(np.sign(fit.denominator) == np.sign(plain.denominator))
-    silent = scores.residual_sums[0].diagonal(0, 1, 2) == 0
-    faults = {
-        "no_control": n[:, :1] == 0,
-        "too_few_units": either(variance.residual_df(fit) == 0),
-        "too_few_clusters": either(n < 0 if spread.clusters is None else spread.clusters < 2),
-        "zero_denominator": either(undefined),
-        "no_variance": (silent & silent[:, :1]) | (spread.effect < 1e-300) | (spread.df == 0),
-        "out_of_range": ~np.isfinite(fit.effect + spread.effect + spread.control + spread.df)
-        | (spread.effect < variance.least_trusted(scores, se_type)),
-    }
-    status = np.select(list(faults.values()), list(faults), "ok")
-    level = np.where(undefined, np.nan, fit.level)
-    theta = np.where(fit.kept[:, :1, :1], fit.theta[:, :1, :1, 0], np.nan)
-    numbers = {
-        "estimate": fit.effect,
-        "variance": spread.effect,
-        "covariance": spread.covariance,
-        "control_variance": spread.control,
-        "df": spread.df,
-        "theta": theta.sum(-1),
-    }
+    def if_ok(values: Array | float) -> Array:
+        return treatments(np.where(status == "ok", values, np.nan))
+
     return Effects(
-        status=flat(status),
-        control_level=flat(level[:, :1]),
-        level=flat(level),
-        kept=flat(fit.kept & fit.kept[:, :1]),
-        widened=flat(unseen.effect > 0 if unseen else n < 0),
-        stand_in=flat(n < 0),
-        **{name: flat(np.where(status == "ok", values, np.nan)) for name, values in numbers.items()},
+        status=treatments(status),
+        mean_control=treatments(mean[:, :1]),
+        mean_treatment=treatments(mean),
+        estimate=if_ok(fit.effect),
+        variance=if_ok(total.effect),
+        covariance=if_ok(total.covariance),
+        control_variance=if_ok(total.control),
+        df=if_ok(total.df),
+        theta=if_ok(theta),
+        kept=treatments(fit.kept & fit.kept[:, :1]),
+        borrowed_variance=treatments(borrowed.effect > 0 if borrowed else never),
+        shared_slopes=treatments(never),
     )

@@ -7,6 +7,8 @@ import numpy as np
 
 from cuped_sql.stats.moments import Array, Moments, divide, rounding, whiten
 
+LEAST_DF = 1e-6  # fewer degrees of freedom are rounding
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -16,7 +18,7 @@ class Fit:
     theta: Array
     """[B, S, k, m]"""
     basis: Array
-    """[B, S, j, P]: orthonormal forms that span the fitted covariates; j is 0 if theta is taken as given."""
+    """[B, S, j, P]: an orthonormal basis of the fitted covariates; j is 0 if theta is taken as given."""
     kept: Array
     """[B, S, k]: false for a covariate that is constant or collinear."""
 
@@ -25,53 +27,52 @@ class Fit:
         return bool(self.basis.shape[1] == 1)
 
     @cached_property
-    def means(self) -> Array:
-        """[B, V, m]: the outcomes' means at the pooled covariate means, still shifted."""
-        moments = self.moments
-        means: Array = moments.centre[..., moments.y] + (moments.gap[..., None, :] @ self.theta)[..., 0, :]
+    def shifted_means(self) -> Array:
+        """[B, V, m]: the outcomes' means, adjusted to the pooled covariate means (Deng et al. 2013)."""
+        adjustment = (self.moments.to_pooled_mean[..., None, :] @ self.theta)[..., 0, :]
+        means: Array = self.moments.centre[..., self.moments.y] + adjustment
         return means
 
     @cached_property
-    def unshifted(self) -> Array:
-        """[B, V, m]: the means in the outcomes' own units, and exactly 0 where only rounding is left."""
-        moments, shift = self.moments, self.moments.shift[:, None]
-        size = np.sqrt(divide(np.abs(moments.gram.diagonal(0, -2, -1)[..., moments.y]), moments.n[..., None]))
-        means = self.means + shift
-        return np.where(np.abs(means) > rounding(moments.n)[..., None] * size, means, 0)
+    def outcome_means(self) -> Array:
+        """[B, V, m]: the same with the shift added back, and exactly 0 where only rounding is left."""
+        moments, n = self.moments, self.moments.n[..., None]
+        root_mean_square = np.sqrt(divide(np.abs(moments.gram.diagonal(0, -2, -1)[..., moments.y]), n))
+        means = self.shifted_means + moments.shift[:, None]
+        return np.where(np.abs(means) > rounding(n) * root_mean_square, means, 0)
 
     @cached_property
     def denominator(self) -> Array:
         """[B, V]: a ratio's adjusted denominator, NaN where it is 0; for a plain mean, 1."""
-        per = self.unshifted[..., 1:].prod(-1)
-        denominator: Array = np.where((per != 0) & (self.moments.n > 0), per, np.nan)
-        return denominator
+        per = self.outcome_means[..., 1] if self.theta.shape[-1] == 2 else 1.0
+        return np.where((per != 0) & (self.moments.n > 0), per, np.nan)
 
     @cached_property
-    def level(self) -> Array:
+    def mean(self) -> Array:
         """[B, V]: the metric itself, a mean or a ratio of means."""
-        level: Array = self.unshifted[..., 0] / self.denominator
-        return level
+        return self.outcome_means[..., 0] / self.denominator
 
     @cached_property
     def gradient(self) -> Array:
-        """[B, V, m]: of each variant's level with respect to its means. This is the delta method."""
-        gradient = np.stack([np.ones_like(self.level), -self.level], axis=-1)[..., : self.means.shape[-1]]
-        gradient = gradient / self.denominator[..., None]
+        """[B, V, m]: of `mean` with respect to `outcome_means`, for the delta method."""
+        of_ratio = np.stack([np.ones_like(self.mean), -self.mean], axis=-1)
+        gradient = of_ratio[..., : self.theta.shape[-1]] / self.denominator[..., None]
         finite: Array = np.nan_to_num(gradient, posinf=0, neginf=0)
         return finite
 
     @cached_property
     def effect(self) -> Array:
-        """[B, V]: level minus the control's, rearranged so that the shift cancels before it is added."""
-        change = ((self.means - self.means[:, :1]) * self.gradient[:, :1]).sum(-1)
+        """[B, V]: `mean` minus the control's, rearranged so that the shift cancels before it is added."""
+        change = ((self.shifted_means - self.shifted_means[:, :1]) * self.gradient[:, :1]).sum(-1)
         effect: Array = change * (self.denominator[:, :1] / self.denominator)
         return effect
 
     @cached_property
-    def leverage(self) -> Array:
-        """[B, V]: the degrees of freedom that each variant's rows give up to the fit."""
-        spent: Array = (self.moments.n > 0) + ((self.basis @ self.moments.scatter) * self.basis).sum((-2, -1))
-        return spent
+    def residual_df(self) -> Array:
+        """[B, V]: each variant's rows less their leverages. An intercept takes 1, and slopes the rest."""
+        of_slopes = ((self.basis @ self.moments.scatter) * self.basis).sum((-2, -1))
+        left = self.moments.n - (1 + of_slopes)
+        return np.where(left > LEAST_DF, left, 0)
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,14 @@ class Scores:
     def residual_sums(self) -> Array:
         """Exactly 0 where only rounding is left."""
         sums = self._products(self.residual)
-        silent = (sums[0] <= self.noise) & np.isfinite(sums[0])
-        return np.where([silent, silent | silent[..., :1]], 0, sums)
+        zero = (sums[0] <= self.noise) & np.isfinite(sums[0])
+        return np.where([zero, zero | zero[..., :1]], 0, sums)
+
+    @cached_property
+    def exact_fit(self) -> Array:
+        """[B, V]: whether all of a variant's own residuals are 0."""
+        exact: Array = self.residual_sums[0].diagonal(0, 1, 2) == 0
+        return exact
 
     @cached_property
     def noise(self) -> Array:
@@ -101,14 +108,14 @@ class Scores:
         noise: Array = (np.abs(self.residual) @ self.fit.moments.noise[..., None])[..., 0] ** 2
         return noise
 
-    def _products(self, forms: Array) -> Array:
-        """[2, B, A, T]: per variant, the sums of a form times itself, and times the control's form."""
-        applied = forms @ self.fit.moments.scatter
-        return np.array([np.vecdot(applied, forms), np.vecdot(applied, forms[:, :, :1])])
+    def _products(self, combinations: Array) -> Array:
+        """[2, B, A, T]: per variant, the sums of a combination times itself, and times the control's."""
+        applied = combinations @ self.fit.moments.scatter
+        return np.array([np.vecdot(applied, combinations), np.vecdot(applied, combinations[:, :, :1])])
 
 
 def _within_variants(moments: Moments) -> tuple[Array, Array]:
-    """The forms [B, 1, k, k] that whiten the covariates within variants, and the columns [B, 1, k] allowed.
+    """The covariates' whitener [B, 1, k, k] within variants, and the columns [B, 1, k] allowed.
 
     A column that varies between variants and not within them is confounded with the effect. Dropping it
     alone would make the effect that of an arbitrary level or fill, so its whole covariate goes.
@@ -116,44 +123,50 @@ def _within_variants(moments: Moments) -> tuple[Array, Array]:
     x = moments.x
     within, noise = moments.scatter[..., x, x].sum(1, keepdims=True), moments.pooled.noise[..., x]
     allowed = np.ones(noise.shape, bool)
-    while not (forms := whiten(within, noise, allowed)).diagonal(0, -2, -1).all():
-        compared = replace(moments, gram=moments.gram * (moments.n > 1)[..., None, None])
+    while not _kept(whitener := whiten(within, noise, allowed)).all():
+        compared = replace(moments, gram=np.where(moments.n[..., None, None] > 1, moments.gram, 0))
         overall = whiten(compared.pooled.scatter[..., x, x], noise, allowed)
-        confounded = (overall.diagonal(0, -2, -1) > 0) & (forms.diagonal(0, -2, -1) == 0)
+        confounded = _kept(overall) & ~_kept(whitener)
         if not confounded.any():
             break
-        allowed &= ~(confounded @ np.equal.outer(moments.owner, moments.owner))
-    return forms, allowed
+        same_covariate = np.equal.outer(moments.owner, moments.owner)
+        allowed &= ~(confounded @ same_covariate)
+    return whitener, allowed
+
+
+def _kept(whitener: Array) -> Array:
+    return whitener.diagonal(0, -2, -1) > 0
 
 
 def solve(moments: Moments, estimator: str) -> Fit:
+    """theta = Sxx^-1 Sxy. By Frisch-Waugh-Lovell, centring within variants stands in for their intercepts."""
     x, y = moments.x, moments.y
     scatter = moments.scatter
     if estimator == "unadjusted":
         nothing = np.zeros((len(scatter), 1, x.stop - x.start, y.stop - 1))
         return Fit(moments, nothing, scatter[:, :1, :0], np.ones(nothing.shape[:-1], bool))
-    forms, allowed = _within_variants(moments)
-    if estimator == "lin":
-        forms = whiten(scatter[..., x, x], moments.noise[..., x], allowed)
+    whitener, allowed = _within_variants(moments)
+    if estimator == "lin":  # each variant's own slopes (Lin 2013)
+        whitener = whiten(scatter[..., x, x], moments.noise[..., x], allowed)
     elif estimator == "three_step":
         scatter = moments.pooled.scatter
-        forms = whiten(scatter[..., x, x], moments.pooled.noise[..., x], allowed)
+        whitener = whiten(scatter[..., x, x], moments.pooled.noise[..., x], allowed)
     else:
         scatter = scatter.sum(1, keepdims=True)
-    basis = np.zeros((*forms.shape[:-1], x.stop))
-    basis[..., x] = forms
-    theta = forms.mT @ (forms @ scatter[..., x, y])
-    kept = forms.diagonal(0, -2, -1) > 0
-    return Fit(moments, theta, basis[:, :, :0] if estimator == "three_step" else basis, kept)
+    basis = np.zeros((*whitener.shape[:-1], x.stop))
+    basis[..., x] = whitener
+    theta = whitener.mT @ (whitener @ scatter[..., x, y])
+    return Fit(moments, theta, basis[:, :, :0] if estimator == "three_step" else basis, _kept(whitener))
 
 
-def level_scores(fit: Fit) -> Scores:
-    """For each variant's level, with the pooled covariate means held fixed."""
+def mean_scores(fit: Fit) -> Scores:
+    """For each variant's mean, with the pooled covariate means held fixed."""
     moments = fit.moments
-    same = np.eye(moments.n.shape[1])
-    reach = (fit.basis[..., moments.x] @ moments.gap[..., None])[..., 0]
-    weight = reach[:, None] @ fit.basis * (np.ones_like(same) if fit.shared else same)[..., None]
-    weight[..., 0] += same * divide(1, moments.n)[..., None]
+    own_rows = np.eye(moments.n.shape[1])  # [A, T]
+    rows_in_slopes = np.ones_like(own_rows) if fit.shared else own_rows
+    whitened_distance = (fit.basis[..., moments.x] @ moments.to_pooled_mean[..., None])[..., 0]
+    weight = whitened_distance[:, None] @ fit.basis * rows_in_slopes[..., None]
+    weight[..., 0] += own_rows * divide(1, moments.n)[..., None]
     residual = np.zeros_like(weight)
     residual[..., moments.y] = fit.gradient[:, None]
     residual[..., moments.x] = -fit.gradient[:, None] @ fit.theta.mT
@@ -167,13 +180,13 @@ def pooled_mean_scores(plain: Fit, slope: Array) -> Scores:
     residual = np.zeros_like(weight)
     weight[..., 0] = divide(1, moments.pooled.n)[..., None]
     residual[..., moments.x] = slope[:, None]
-    residual[..., 0] = -moments.gap @ slope.mT
+    residual[..., 0] = -moments.to_pooled_mean @ slope.mT
     return Scores(plain, weight, residual)
 
 
 def variant_mean_scores(plain: Fit, slope: Array) -> Scores:
     """For each variant's mean of slope . x, given slope [B, k] and an unadjusted fit."""
-    weight = level_scores(plain).weight
+    weight = mean_scores(plain).weight
     residual = np.zeros_like(weight)
     residual[..., plain.moments.x] = slope[:, None, None]
     return Scores(plain, weight, residual)

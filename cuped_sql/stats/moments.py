@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+UNIT_ROUNDOFF = 2.0**-53  # of one addition of doubles
+LEAST_ROUNDING = 1e-12  # allowed to a sum of however few rows
 
 
 def divide(top: Any, bottom: Array) -> Array:
@@ -18,8 +20,7 @@ def divide(top: Any, bottom: Array) -> Array:
 
 def rounding(rows: Array) -> Array:
     """The relative error that a sum over this many rows can hold."""
-    bound: Array = np.maximum(1e-12, rows * 2.0**-53)
-    return bound
+    return np.maximum(LEAST_ROUNDING, rows * UNIT_ROUNDOFF)
 
 
 def sum_by(index: Array, values: Array, size: int) -> Array:
@@ -44,16 +45,18 @@ def whiten(scatter: Array, noise: Array, allowed: Array | None = None) -> Array:
     [..., k] of the columns it was made from is constant or collinear. Its row of L is 0, as is that of
     a column that is not `allowed` [..., k].
     """
-    forms = np.zeros_like(scatter)
+    whitener = np.zeros_like(scatter)
     for j in range(scatter.shape[-1]):
-        overlap = forms[..., :j, :] @ scatter[..., :, j, None]
-        form = -(overlap.mT @ forms[..., :j, :])[..., 0, :]
-        form[..., j] = 1
+        earlier = whitener[..., :j, :]
+        overlap = earlier @ scatter[..., :, j, None]
+        row = -(overlap.mT @ earlier)[..., 0, :]
+        row[..., j] = 1
         remainder = scatter[..., j, j] - (overlap**2).sum((-2, -1))
-        real = remainder > (np.abs(form) * noise).sum(-1) ** 2
-        real &= True if allowed is None else allowed[..., j]
-        forms[..., j, :] = divide(form, np.sqrt(np.where(real, remainder, 0))[..., None])
-    return forms
+        kept = remainder > (np.abs(row) * noise).sum(-1) ** 2
+        if allowed is not None:
+            kept &= allowed[..., j]
+        whitener[..., j, :] = divide(row, np.sqrt(np.where(kept, remainder, 0))[..., None])
+    return whitener
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Moments:
     shift: Array
     """[B, m]: what was subtracted from the outcomes. It stays apart until variants are differenced."""
     owner: Array
-    """[k]: the spec's covariate that each column comes from, be it a number, its gap flag or a level."""
+    """[k]: the spec's covariate that each column comes from, be it a number, its NULL flag or a level."""
 
     @cached_property
     def y(self) -> slice:
@@ -99,10 +102,9 @@ class Moments:
         return noise
 
     @cached_property
-    def gap(self) -> Array:
-        """[B, V, k]: from each variant's covariate means to the pooled ones."""
-        gap: Array = (self.pooled.centre - self.centre)[..., self.x]
-        return gap
+    def to_pooled_mean(self) -> Array:
+        """[B, V, k]: the pooled covariate means minus each variant's."""
+        return (self.pooled.centre - self.centre)[..., self.x]
 
     @cached_property
     def pooled(self) -> "Moments":
@@ -116,8 +118,8 @@ class Moments:
         shift = self.shift.repeat(others.shape[1], axis=0)
         return Moments(gram.reshape(-1, *gram.shape[2:]), shift, self.owner)
 
-    def uncentred(self, forms: Array) -> Array:
-        """Forms [B, V, ..., P] rewritten for rows as they were summed."""
-        plain = np.array(np.broadcast_to(forms, (*self.n.shape, *forms.shape[2:])))
+    def uncentred(self, combinations: Array) -> Array:
+        """Linear combinations [B, V, ..., P] rewritten for rows as they were summed."""
+        plain = np.array(np.broadcast_to(combinations, (*self.n.shape, *combinations.shape[2:])))
         plain[..., 0] -= (plain @ self.centre[..., None])[..., 0]
         return plain

@@ -1,7 +1,7 @@
 """Standard errors. Each is the same sandwich of scores, and differs in how it estimates the filling."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,11 +11,15 @@ from cuped_sql.stats.moments import Array, divide, rounding
 CLUSTERED = ("cr1", "cr2")
 LEVERAGE_POWER = {"hc2": 0.5, "hc3": 1.0}
 SATURATED = 1e-9  # this close to 1, a leverage is 1
+CANCELLED = 1e-13  # a difference this small beside its terms is rounding
+MARGIN = 1e3  # a variance must be this many times what rounding can have hidden
+TYPICAL_ERROR = 1e-9  # with the margin: the relative error of a sum of squares that rose above its rounding
+BORROWING_RATIO = 2  # how many times larger a variant must be to lend its variance
 
 
 @dataclass(frozen=True)
 class Variance:
-    """Of each variant's effect and of the control's level. Every array is [B, V]."""
+    """Of each variant's effect and of the control's mean. Every array is [B, V]."""
 
     effect: Array
     covariance: Array
@@ -24,29 +28,21 @@ class Variance:
     clusters: Array | None = None
 
     @classmethod
-    def of_levels(cls, own: Array, cross: Array, df: Array, clusters: Array | None = None) -> "Variance":
-        """From each level's variance, and its covariance with the control's."""
+    def of_means(cls, own: Array, cross: Array, df: Array, clusters: Array | None = None) -> "Variance":
+        """From each mean's variance, and its covariance with the control's."""
         control = np.broadcast_to(own[:, :1], own.shape)
         effect = own + control - 2 * cross
-        effect = np.where(effect <= 1e-13 * (own + control), 0, effect)
+        effect = np.where(effect <= CANCELLED * (own + control), 0, effect)
         return cls(effect, cross - control, control, np.broadcast_to(df, own.shape), clusters)
 
     def plus(self, other: "Variance") -> "Variance":
         """Add an independent source of error, and keep the degrees of freedom."""
-        parts = {
-            name: getattr(self, name) + getattr(other, name) for name in ("effect", "covariance", "control")
-        }
-        return replace(self, **parts)
+        effect, covariance = self.effect + other.effect, self.covariance + other.covariance
+        return Variance(effect, covariance, self.control + other.control, self.df, self.clusters)
 
 
 Sandwich = Callable[[Sequence[Scores]], Sequence[Variance]]
 """Gives the variances that need more than each variant's moments: rows or clusters."""
-
-
-def residual_df(fit: Fit) -> Array:
-    """[B, V]"""
-    left = fit.moments.n - fit.leverage
-    return np.where(left > 1e-6, left, 0)
 
 
 def needs_sandwich(fit: Fit, se_type: str) -> bool:
@@ -55,8 +51,8 @@ def needs_sandwich(fit: Fit, se_type: str) -> bool:
 
 
 def from_variants(scores: Scores, se_type: str) -> Variance:
-    """The sandwich with one residual variance per variant."""
-    n, nu = scores.fit.moments.n, residual_df(scores.fit)
+    """The sandwich with one residual variance per variant. hc1 to hc3 are MacKinnon and White's (1985)."""
+    n, nu = scores.fit.moments.n, scores.fit.residual_df
     df = nu.sum(1, keepdims=True).round()
     sums = scores.residual_sums
     if se_type == "classical":
@@ -70,21 +66,21 @@ def from_variants(scores: Scores, se_type: str) -> Variance:
         "hc3": nu * divide(nu, n),
     }[se_type]
     own, cross = scores.weight_sums * divide(sums, divisor[..., None])
-    if se_type == "welch":
+    if se_type == "welch":  # Welch-Satterthwaite: df = (sum v)^2 / sum(v^2 / nu)
         parts = own + own[..., :1] - 2 * cross
         shares = divide(parts, parts.sum(1, keepdims=True))
         df = divide(1, divide(shares**2, nu[..., None]).sum(1))
-    return Variance.of_levels(own.sum(1), cross.sum(1), df)
+    return Variance.of_means(own.sum(1), cross.sum(1), df)
 
 
-def least_trusted(scores: Scores, se_type: str) -> Array:
+def least_reliable(scores: Scores, se_type: str) -> Array:
     """[B, V]: the smallest variance of an effect that these sums can vouch for.
 
     A variant far from the shift keeps few digits of its own variance, or none. That is harmless as long
     as what may be lost is tiny beside the effect's whole variance.
     """
     n = scores.fit.moments.n[..., None]
-    lost = scores.noise * np.where(scores.residual_sums[0] == 0, 1e3, 1e-9 / rounding(n))
+    lost = scores.noise * np.where(scores.residual_sums[0] == 0, MARGIN, TYPICAL_ERROR / rounding(n))
     if se_type == "classical":
         lost, n = lost.sum(1, keepdims=True), n.sum(1, keepdims=True)
     own = (scores.weight_sums[0] * divide(lost, n)).sum(1)
@@ -92,31 +88,33 @@ def least_trusted(scores: Scores, se_type: str) -> Array:
     return least
 
 
-def of_flat_variant(scores: Scores, spread: Variance) -> Variance:
+def borrowed(scores: Scores, own: Variance) -> Variance:
     """What to add where a variant with no variance has at most half the rows of the other, unadjusted.
 
     No sales among 20 units is weak evidence that they never buy, yet it would count as certain. This makes
     the variance the pooled one, as if the two variants were alike.
     """
-    n, flat = scores.fit.moments.n, scores.residual_sums[0].diagonal(0, 1, 2) == 0
-    treatment = np.where(flat & (n[:, :1] >= 2 * n), spread.effect * (divide(n[:, :1], n) - 1), 0)
-    control = np.where(flat[:, :1] & (n >= 2 * n[:, :1]), spread.effect * (divide(n, n[:, :1]) - 1), 0)
+    n, constant = scores.fit.moments.n, scores.exact_fit
+    treatment_borrows = constant & (n[:, :1] >= BORROWING_RATIO * n)
+    control_borrows = constant[:, :1] & (n >= BORROWING_RATIO * n[:, :1])
+    treatment = np.where(treatment_borrows, own.effect * (divide(n[:, :1], n) - 1), 0)
+    control = np.where(control_borrows, own.effect * (divide(n, n[:, :1]) - 1), 0)
     return Variance(treatment + control, -control, control, np.zeros_like(n))
 
 
 def from_sums(fit: Fit, se_type: str, own: Array, cross: Array, clusters: Array) -> Variance:
     """hc or cr1, from summed products [B, T] of scores and clusters [B, 1 + V]: in all, then by variant."""
-    n, df = fit.moments.pooled.n, residual_df(fit).sum(1, keepdims=True).round()
+    n, df = fit.moments.pooled.n, fit.residual_df.sum(1, keepdims=True).round()
     if se_type == "cr1":
         total = clusters[:, :1]
         scale = divide(total, total - 1) * divide(n - 1, df)
-        return Variance.of_levels(scale * own, scale * cross, total - 1, clusters[:, 1:])
+        return Variance.of_means(scale * own, scale * cross, total - 1, clusters[:, 1:])
     scale = divide(n, df) if se_type == "hc1" else np.ones_like(n)
-    return Variance.of_levels(scale * own, scale * cross, df)
+    return Variance.of_means(scale * own, scale * cross, df)
 
 
 def of_pooled_mean(fit: Fit, slope: Array) -> Variance:
-    """What the levels owe to the pooled covariate mean being random, given their slopes [B, T, k]."""
+    """What the means owe to the pooled covariate mean being random, given their slopes [B, T, k]."""
     pooled, x = fit.moments.pooled, fit.moments.x
     covariance = divide(pooled.scatter[:, 0, x, x], (pooled.n * (pooled.n - 1))[..., None])
     control = np.broadcast_to(slope[:, :1], slope.shape)
