@@ -20,7 +20,7 @@ BUDGET = 4_000_000  # numbers in a batch's largest array
 class Shape:
     """What metrics must share to be solved together: their cells, and the meaning of each place in a row.
 
-    A row is (1, outcomes, numeric covariates, gap flags), q numbers that the warehouse sums, and then one
+    A row is (1, outcomes, numeric covariates, NULL flags), q numbers that the warehouse sums, and then one
     0/1 column per category level, which a cell's own labels supply.
     """
 
@@ -29,14 +29,8 @@ class Shape:
     example: Cells
 
     @cached_property
-    def flags(self) -> dict[int, int]:
-        """From a covariate's place to its flag's."""
-        first = len(self.example.metric.columns) + 1
-        return {column: first + index for index, column in enumerate(self.example.gaps)}
-
-    @cached_property
     def summed(self) -> int:
-        return 1 + len(self.example.metric.columns) + len(self.flags)
+        return 1 + len(self.example.metric.columns) + len(self.example.flags)
 
     @cached_property
     def variant(self) -> Array:
@@ -47,11 +41,9 @@ class Shape:
     @cached_property
     def levels(self) -> Array:
         """[C, categories]: the places of the columns that are 1 in each cell."""
-        places, first = (
-            np.zeros((len(self.variant), len(self.example.metric.categories)), np.intp),
-            self.summed,
-        )
-        for index, category in enumerate(self.example.metric.categories):
+        categories, first = self.example.metric.categories, self.summed
+        places = np.zeros((len(self.variant), len(categories)), np.intp)
+        for index, category in enumerate(categories):
             places[:, index] = first + self.keys.ranked_levels(category)
             first = int(places[:, index].max()) + 1
         return places
@@ -61,7 +53,7 @@ class Shape:
         """[k]: the covariate that each column is of, counting the numeric ones and then the categories."""
         first, numeric = 1 + len(self.example.metric.outcomes), len(self.example.metric.covariates)
         owner = np.arange(self.size) - first
-        owner[list(self.flags.values())] = owner[list(self.flags)]
+        owner[list(self.example.flags.values())] = owner[list(self.example.flags)]
         owner[self.levels] = numeric + np.arange(self.levels.shape[1])
         return owner[first:]
 
@@ -104,7 +96,7 @@ class Batch:
         With its flag beside it the value seldom matters. It does where a flag is left out as constant.
         """
         gram, fills = np.concatenate([metric.gram(self.cells) for metric in self.metrics]), {}
-        for column, flag in self.shape.flags.items():
+        for column, flag in self.shape.example.flags.items():
             total, n, absent = sum_by(self.fit, gram[:, 0, [column, 0, flag]], self.size).T
             fills[column] = divide(total, n - absent)
             add_column(gram, column, flag, fills[column][self.fit])
@@ -132,11 +124,8 @@ class Batch:
         variants = len(self.shape.variants)
         gram = self.merged(self.fit * variants + self.variant, self.size * variants)
         shifts = np.array([each.shifts[: len(each.metric.outcomes)] for each in self.metrics])
-        return Moments(
-            gram.reshape(self.size, variants, *gram.shape[1:]),
-            shifts.repeat(len(self.fits), axis=0),
-            self.shape.owner,
-        )
+        gram = gram.reshape(self.size, variants, *gram.shape[1:])
+        return Moments(gram, shifts.repeat(len(self.fits), axis=0), self.shape.owner)
 
     def clusters(self, se_type: str) -> Clusters:
         labels = self.shape.keys.cluster[self.cells]
@@ -144,9 +133,8 @@ class Batch:
         cluster = self.fit * len(ids) + np.tile(positions(labels, ids), len(self.metrics))
         cells, slot = np.unique(cluster * variants + self.variant, return_inverse=True)
         clusters, cluster = np.unique(cells // variants, return_inverse=True)
-        return Clusters(
-            self.merged(slot, len(cells)), cells % variants, cluster, clusters // len(ids), se_type
-        )
+        gram = self.merged(slot, len(cells))
+        return Clusters(gram, cells % variants, cluster, clusters // len(ids), se_type)
 
 
 def batches(
@@ -154,10 +142,8 @@ def batches(
 ) -> Iterator[Batch]:
     alike = defaultdict(list)
     for each in metrics:
-        metric = each.metric
-        alike[each.keys, len(metric.outcomes), len(metric.covariates), each.gaps, metric.categories].append(
-            each
-        )
+        layout = len(each.metric.outcomes), len(each.metric.covariates), tuple(each.flags)
+        alike[each.keys, layout, each.metric.categories].append(each)
     for group in alike.values():
         shape = Shape(group[0].keys, variants, group[0])
         cost = _cost(shape, own_slopes)

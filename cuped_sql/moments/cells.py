@@ -1,16 +1,19 @@
 """What a moments query gives back: sums per cell, where a cell is one combination of the grouping keys."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cuped_sql.moments.plan import MetricPlan
+from cuped_sql.moments.plan import Learnt, MetricPlan
 from cuped_sql.results import MISSING_VALUE
+from cuped_sql.sources.columns import Column
 from cuped_sql.stats.moments import Array, add_column
+
+KEY_COLUMNS = 6  # that Keys reads, besides one for each category
 
 
 def natural(label: str) -> tuple[bool, float, str]:
@@ -43,17 +46,16 @@ class Keys:
     rows: Array
 
     @classmethod
-    def read(cls, table: Array, categories: int) -> tuple["Keys", Array]:
-        """From an object array that opens with the columns of cells_select. Also says which rows it kept."""
+    def read(cls, table: Array) -> tuple["Keys", Array]:
+        """From the columns of cells_select up to n_rows, as objects. Also says which rows it kept."""
         segment, value, variant = table[:, 0].astype(np.intp), table[:, 1], table[:, 2]
-        cluster, switched, rows = table[:, 3 + categories : 6 + categories].T
-        rows, assigned = rows.astype(float), np.not_equal(variant, np.array(None))
-        left_out = rows * (~assigned & (segment == 0))
-        in_two = int(left_out @ switched.astype(float))
-        kept = [
-            each[assigned] for each in (segment, value, variant, table[:, 3 : 3 + categories], cluster, rows)
-        ]
-        return cls(int(left_out.sum()) - in_two, in_two, *kept), assigned
+        levels, cluster = table[:, 3:-3], table[:, -3]
+        switched, rows = table[:, -2:].T.astype(float)
+        assigned = np.not_equal(variant, np.array(None))
+        left_out = ~assigned & (segment == 0)
+        in_two = int(rows[left_out & (switched > 0)].sum())
+        kept = [each[assigned] for each in (segment, value, variant, levels, cluster, rows)]
+        return cls(int(rows[left_out].sum()) - in_two, in_two, *kept), assigned
 
     @cached_property
     def overall(self) -> Array:
@@ -92,6 +94,7 @@ class Cells:
     """One metric's sums, under the names that metric_sums gives them in sums.sql."""
 
     metric: MetricPlan
+    learnt: Learnt
     keys: Keys
     sums: Mapping[str, Array]
 
@@ -110,19 +113,25 @@ class Cells:
         return round(self.total("n") - self.total(name)) if name in self.sums else 0
 
     @cached_property
-    def gaps(self) -> tuple[int, ...]:
-        """The covariates that need a flag."""
-        first = len(self.metric.outcomes) + 1
-        return tuple(j for j in range(first, len(self.metric.columns) + 1) if self.nulls(j))
+    def flags(self) -> dict[int, int]:
+        """From each covariate that has NULLs to its flag, by their places in a row of `gram`."""
+        size = len(self.metric.columns)
+        with_nulls = [j for j in range(len(self.metric.outcomes) + 1, size + 1) if self.nulls(j)]
+        return {j: place for place, j in enumerate(with_nulls, size + 1)}
+
+    @property
+    def complete(self) -> tuple[Column, ...]:
+        """The covariates that turned out to have no NULLs."""
+        numbered = enumerate(self.metric.covariates, len(self.metric.outcomes) + 1)
+        return tuple(column for j, column in numbered if j not in self.flags)
 
     @cached_property
-    def shifts(self) -> Sequence[float]:
-        return self.metric.shifts or (0.0,) * len(self.metric.columns)
+    def shifts(self) -> tuple[float, ...]:
+        return self.learnt.shifts or (0.0,) * len(self.metric.columns)
 
     def gram(self, cells: Array) -> Array:
-        """[C, q, q] for the row (1, columns with 0 for NULL, a flag for each of `gaps`)."""
-        size, sums = len(self.metric.columns), self.sums
-        flag = {column: size + 1 + index for index, column in enumerate(self.gaps)}
+        """[C, q, q] for the row (1, columns with 0 for NULL, `flags`)."""
+        size, sums, flag = len(self.metric.columns), self.sums, self.flags
         entries = {(0, 0): sums["n"]}
         for i in range(1, size + 1):
             entries[0, i] = sums[f"sum_{i}"]

@@ -13,19 +13,17 @@ from cuped_sql.moments.plan import MetricPlan, Plan
 from cuped_sql.sources.columns import Column
 
 
-def limited_keys(plan: Plan) -> list[tuple[str, Column, int]]:
-    """Each grouping column that has a limit: its place in the spec, itself, and that limit."""
-    keys = [("variant", plan.variant, limits.VARIANTS)]
-    keys += [(f"segments[{i}]", column, limits.SEGMENT_VALUES) for i, column in enumerate(plan.segments)]
-    return keys + [("category", column, limits.LEVELS) for column in plan.categories]
+def limited_keys(plan: Plan) -> list[tuple[str, Column, int, str]]:
+    """Each grouping column that has a limit: its place in the spec, itself, that limit and the remedy."""
+    remedy = "Group them first"
+    keys = [("variant", plan.variant, limits.VARIANTS, "Name the column that holds each unit's variant")]
+    keys += [(f"segments[{i}]", each, limits.SEGMENT_VALUES, remedy) for i, each in enumerate(plan.segments)]
+    return keys + [("category", each, limits.LEVELS, remedy) for each in plan.categories]
 
 
 def check_distinct(plan: Plan, counts: Iterable[int]) -> None:
-    for (place, column, most), count in zip(limited_keys(plan), counts, strict=False):
+    for (place, column, most, remedy), count in zip(limited_keys(plan), counts, strict=False):
         if count > most:
-            remedy = (
-                "Name the column that holds each unit's variant" if place == "variant" else "Group them first"
-            )
             raise DataError(
                 f'{place}: "{column.label}" has more than {most:,} distinct values, which is the limit. '
                 f"Is it an id? {remedy}."
@@ -37,7 +35,7 @@ def check_keys(plan: Plan, keys: Keys, returned: int = 0) -> None:
     segments = [values[number] for number in range(1, len(plan.segments) + 1)]
     check_distinct(plan, [len(keys.variants), *segments, *(len(set(levels)) for levels in keys.levels.T)])
     if returned > limits.CELLS:
-        columns = [column.label for _, column, _ in limited_keys(plan)]
+        columns = [column.label for _, column, _, _ in limited_keys(plan)]
         raise DataError(
             f"{listing(columns)}{' and the clusters' if plan.cluster else ''} split the rows into more than "
             f"{limits.CELLS:,} groups, which is the limit. Use fewer segments or categories at a time."
@@ -61,8 +59,8 @@ def repeated_units(unit: Column, finding: str) -> DataError:
     )
 
 
-def check_cap(metric: MetricPlan, column: Column, cap: float, flattens: bool) -> None:
-    if flattens:
+def check_cap(metric: MetricPlan, column: Column, cap: float, makes_constant: bool) -> None:
+    if makes_constant:
         raise DataError(
             f'metrics.{metric.name}.winsorize: the {metric.winsorize} quantile of "{column.label}" '
             f"is {cap:g}, and that cap would make it constant. Raise winsorize or remove it."
@@ -97,10 +95,10 @@ def match_variant(name: object, variants: Sequence[str]) -> str | None:
         except ValueError:
             return label.lower() if label.lower() in ("true", "false") else label
 
-    matches = (
-        [name] if name in variants else [each for each in variants if meaning(each) == meaning(str(name))]
-    )
-    return str(matches[0]) if len(matches) == 1 else None
+    if name in variants:
+        return str(name)
+    matches = [each for each in variants if meaning(each) == meaning(str(name))]
+    return matches[0] if len(matches) == 1 else None
 
 
 def _check_spellings(plan: Plan, variants: Sequence[str]) -> None:

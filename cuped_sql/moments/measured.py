@@ -57,15 +57,16 @@ def _affordable(se_type: str, clusters: int) -> str:
 
 
 def measure(warehouse: Warehouse, plan: Plan, relation: Relation, se_type: str) -> Measured:
-    plan = scan.prepare(warehouse, plan, relation)
+    learnt = scan.prepare(warehouse, plan, relation)
     clusters, total = scan.count_clusters(warehouse, plan) if plan.cluster else ({}, 0)
     se_type = _affordable(se_type, total)
     sent: list[str] = []
-    cells = scan.read_cells(warehouse, plan if se_type == "cr2" else replace(plan, cluster=None), sent)
+    grouped = plan if se_type == "cr2" else replace(plan, cluster=None)  # cr1 is summed in the second pass
+    cells = scan.read_cells(warehouse, grouped, learnt, sent)
     return Measured(plan, cells, se_type, clusters, total, warehouse, sent)
 
 
-def recall(plan: Plan, rows: object, se_type: str) -> Measured:
+def from_stored(plan: Plan, rows: object, se_type: str) -> Measured:
     cells = read_stored(plan, rows)
     keys = cells[0].keys
     pairs = set(zip(keys.variant, keys.cluster, strict=True)) if plan.cluster else set()

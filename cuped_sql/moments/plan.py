@@ -1,4 +1,4 @@
-"""A Plan is all that the SQL macros are told: the spec's columns, as the source has them."""
+"""What the SQL macros are told: the Plan, which is what was asked, and what queries have Learnt."""
 
 from dataclasses import dataclass
 
@@ -22,11 +22,6 @@ class MetricPlan:
     """Positions in Plan.categories."""
     missing: str
     winsorize: float | None
-    nullable: tuple[bool, ...]
-    """Per covariate, whether the scan tracks its NULLs."""
-    shifts: tuple[float, ...] = ()
-    """Per outcome and covariate, what is subtracted before summing."""
-    caps: tuple[float, ...] = ()
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -34,7 +29,23 @@ class MetricPlan:
 
 
 @dataclass(frozen=True)
+class Learnt:
+    """What earlier queries showed of one metric's columns. Knowing nothing is always safe for a scan."""
+
+    complete: tuple[Column, ...] = ()
+    """The covariates that are taken to have no NULLs. Those of the others are tracked."""
+    small_integers: tuple[Column, ...] = ()
+    """The columns whose products fit in 32 bits."""
+    caps: tuple[float, ...] = ()
+    """Per outcome, if the metric is winsorized."""
+    shifts: tuple[float, ...] = ()
+    """Per outcome and covariate, what is subtracted before summing."""
+
+
+@dataclass(frozen=True)
 class Plan:
+    """The spec's columns, as the source has them."""
+
     source: str
     stored: bool
     switched: str | None
@@ -57,22 +68,15 @@ def _metric(find: Resolver, name: str, metric: Metric, categories: dict[Column, 
         elif role == "covariate":
             numbers.append(find.number(column, *place))
         else:
-            levels.append(categories.setdefault(find.key(column, *place), len(categories)))
-    return MetricPlan(
-        name,
-        tuple(outcomes),
-        tuple(numbers),
-        tuple(dict.fromkeys(levels)),
-        metric.missing,
-        metric.winsorize,
-        nullable=(True,) * len(numbers),
-    )
+            position = categories.setdefault(find.key(column, *place), len(categories))
+            if position not in levels:
+                levels.append(position)
+    return MetricPlan(name, tuple(outcomes), tuple(numbers), tuple(levels), metric.missing, metric.winsorize)
 
 
 def make_plan(
     experiment: Experiment, dialect: Dialect, relation: Relation, warehouse: Warehouse | None
 ) -> Plan:
-    """The cautious plan, which tracks the NULLs of every covariate."""
     find = Resolver(dialect, relation, warehouse)
     categories: dict[Column, int] = {}
     plan = Plan(

@@ -6,7 +6,7 @@ scanned again. Each metric's result comes from its last scan alone.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -16,101 +16,104 @@ import numpy as np
 from cuped_sql import limits
 from cuped_sql.errors import counted
 from cuped_sql.moments import guards
-from cuped_sql.moments.cells import Cells, Keys
-from cuped_sql.moments.plan import MetricPlan, Plan
+from cuped_sql.moments.cells import KEY_COLUMNS, Cells, Keys
+from cuped_sql.moments.plan import Learnt, MetricPlan, Plan
 from cuped_sql.sources.base import SMALL_ROWS, Relation
 from cuped_sql.sources.columns import Column
 from cuped_sql.stats.moments import rounding
 from cuped_sql.warehouse import Warehouse
 from cuped_sql.warehouse.render import Dialect
 
-MOST_SCANS = 4  # one for gaps, one for a shift, and one to correct a shift that was itself rounded
+MOST_SCANS = 4  # the first, one for NULLs, one for a shift, and one for a shift that was itself rounded
+LEAST_VARIANCE_SHARE = 1e-4  # of a mean square: below it, centring cancels more than four digits
+ROUNDING_MARGIN = 1e5  # a variance must also be this many times the rounding of its sums
+SHIFT_PRECISION = 1e-14  # a shift cannot be corrected by a smaller share of itself
+
+Scan = dict[str, Any]
+"""The metrics that one query reads, as sums.sql describes it."""
 
 
 @lru_cache(maxsize=16)  # a backfill, or many specs that share their metrics, ask for the same again
-def scans_of(dialect: str, metrics: tuple[MetricPlan, ...]) -> list[dict[str, Any]]:
-    scans: list[dict[str, Any]] = Dialect(dialect).plan_scans({"metrics": metrics})
+def _plan_scans(dialect: str, metrics: tuple[MetricPlan, ...], learnt: tuple[Learnt, ...]) -> list[Scan]:
+    scans: list[Scan] = Dialect(dialect).plan_scans(metrics, learnt)
     return scans
 
 
-def prepare(warehouse: Warehouse, plan: Plan, relation: Relation) -> Plan:
+def _scans(warehouse: Warehouse, learnt: Mapping[MetricPlan, Learnt]) -> list[Scan]:
+    return _plan_scans(warehouse.dialect.name, tuple(learnt), tuple(learnt.values()))
+
+
+def prepare(warehouse: Warehouse, plan: Plan, relation: Relation) -> dict[MetricPlan, Learnt]:
     """Everything that comes before the moments: the cheap refusals first."""
-    plan = _surveyed(warehouse, plan, relation)
-    if (relation.rows or 0) > SMALL_ROWS and warehouse.dialect.record["small_integer"]:
-        plan = _narrowed(warehouse, plan)
-    if not relation.unique:
-        _check_units(warehouse, plan)
-    return _with_caps(warehouse, plan)
+    complete = _survey(warehouse, plan, relation)
+    small = _small_integers(warehouse, plan) if (relation.rows or 0) > SMALL_ROWS else set()
+    if plan.unit and not relation.unique:
+        _check_units(warehouse, plan, plan.unit)
+    learnt = {
+        metric: Learnt(
+            complete=tuple(column for column in metric.covariates if column in complete),
+            small_integers=tuple(column for column in metric.columns if column in small),
+        )
+        for metric in plan.metrics
+    }
+    for scan in _scans(warehouse, {metric: known for metric, known in learnt.items() if metric.winsorize}):
+        for metric, caps in _caps(warehouse, plan, scan):
+            learnt[metric] = replace(learnt[metric], caps=caps)
+    return learnt
 
 
-def _surveyed(warehouse: Warehouse, plan: Plan, relation: Relation) -> Plan:
-    keys = [column for _, column, _ in guards.limited_keys(plan)]
+def _distinct(columns: Iterable[Column]) -> list[Column]:
+    """In the order in which they first appear."""
+    return list(dict.fromkeys(columns))
+
+
+def _survey(warehouse: Warehouse, plan: Plan, relation: Relation) -> set[Column]:
+    """The covariates that have no NULL in a sample. A key with too many values there is refused."""
+    keys = [column for _, column, _, _ in guards.limited_keys(plan)]
     if relation.sample == relation.sql and len(keys) == 1:  # too many variants show soon enough in the scan
         keys = []
-    covariates = list(dict.fromkeys(column for metric in plan.metrics for column in metric.covariates))
+    covariates = _distinct(column for metric in plan.metrics for column in metric.covariates)
     covariates = covariates[: warehouse.dialect.record["max_columns"]]
     if not relation.sample or not (keys or covariates):
-        return plan
+        return set()
     [counts] = warehouse.rows(warehouse.dialect.survey_query(relation.sample, keys, covariates))
     guards.check_distinct(plan, counts[: len(keys)])
     rows, *present = counts[len(keys) :]
-    complete = {column for column, count in zip(covariates, present, strict=True) if count == rows}
-    metrics = (
-        replace(each, nullable=tuple(c not in complete for c in each.covariates)) for each in plan.metrics
-    )
-    return replace(plan, metrics=tuple(metrics))
+    return {column for column, count in zip(covariates, present, strict=True) if count == rows}
 
 
-def _narrowed(warehouse: Warehouse, plan: Plan) -> Plan:
+def _small_integers(warehouse: Warehouse, plan: Plan) -> set[Column]:
     """Counts and flags are summed as integers, which is quicker, where the table's extremes allow."""
-    whole = list({c: None for metric in plan.metrics for c in metric.columns if c.kind == "integer"})
-    if not whole:
-        return plan
+    whole = _distinct(each for metric in plan.metrics for each in metric.columns if each.kind == "integer")
+    if not whole or not warehouse.dialect.record["small_integer"]:
+        return set()
     [found] = warehouse.rows(warehouse.dialect.extremes_query(plan.source, whole))
-    narrow = {
-        column: replace(column, kind="small_integer")
-        for column, low, high in zip(whole, found[::2], found[1::2], strict=True)
-        if low is not None and max(-low, high) ** 2 < 2**31
-    }
-
-    def swapped(columns: tuple[Column, ...]) -> tuple[Column, ...]:
-        return tuple(narrow.get(column, column) for column in columns)
-
-    metrics = (
-        replace(m, outcomes=swapped(m.outcomes), covariates=swapped(m.covariates)) for m in plan.metrics
-    )
-    return replace(plan, metrics=tuple(metrics))
+    extremes = zip(whole, found[::2], found[1::2], strict=True)
+    return {column for column, low, high in extremes if low is not None and max(-low, high) ** 2 < 2**31}
 
 
-def _check_units(warehouse: Warehouse, plan: Plan) -> None:
-    if not plan.unit:
-        return
+def _check_units(warehouse: Warehouse, plan: Plan, unit: Column) -> None:
     [counts] = warehouse.rows(warehouse.dialect.unit_counts_query(plan))
     rows, named, at_least = (int(count or 0) for count in counts)
-    guards.check_ids("unit", plan.unit, rows - named)
+    guards.check_ids("unit", unit, rows - named)
     if at_least < named:
         [[repeated, example]] = warehouse.rows(warehouse.dialect.repeated_units_query(plan))
         if repeated:
-            raise guards.repeated_units(
-                plan.unit, f'there are more for {counted(repeated, "unit")}, such as "{example}"'
-            )
+            finding = f'there are more for {counted(repeated, "unit")}, such as "{example}"'
+            raise guards.repeated_units(unit, finding)
 
 
-def _with_caps(warehouse: Warehouse, plan: Plan) -> Plan:
-    dialect = warehouse.dialect
-    capped = {}
-    for scan in scans_of(dialect.name, tuple(metric for metric in plan.metrics if metric.winsorize)):
-        [row] = warehouse.rows(dialect.caps_query(plan, scan))
-        order = [each["at"] for each in scan["inputs"].values() if each["winsorize"]]
-        found = dict(zip(order, zip(row[::2], row[1::2], strict=True), strict=True))
-        for each in scan["metrics"]:
-            metric, caps = each["metric"], []
-            for column, source in zip(metric.outcomes, each["inputs"], strict=False):
-                cap, flattens = found[source["at"]]
-                guards.check_cap(metric, column, cap, flattens)
-                caps.append(cap if cap is not None and math.isfinite(cap) else 0.0)  # the scan will object
-            capped[metric.name] = replace(metric, caps=tuple(caps))
-    return replace(plan, metrics=tuple(capped.get(metric.name, metric) for metric in plan.metrics))
+def _caps(warehouse: Warehouse, plan: Plan, scan: Scan) -> Iterator[tuple[MetricPlan, tuple[float, ...]]]:
+    [row] = warehouse.rows(warehouse.dialect.caps_query(plan, scan))
+    capped = [source["at"] for source in scan["inputs"].values() if source["winsorize"]]
+    found = dict(zip(capped, zip(row[::2], row[1::2], strict=True), strict=True))
+    for each in scan["metrics"]:
+        metric, caps = each["metric"], []
+        for column, source in zip(metric.outcomes, each["inputs"], strict=False):
+            cap, makes_constant = found[source["at"]]
+            guards.check_cap(metric, column, cap, makes_constant)
+            caps.append(cap if cap is not None and math.isfinite(cap) else 0.0)  # the scan will object
+        yield metric, tuple(caps)
 
 
 def count_clusters(warehouse: Warehouse, plan: Plan) -> tuple[dict[str, int], int]:
@@ -122,51 +125,47 @@ def count_clusters(warehouse: Warehouse, plan: Plan) -> tuple[dict[str, int], in
     return {row[0]: int(row[1]) for row in rows}, int(rows[0][3]) if rows else 0
 
 
-def read_cells(warehouse: Warehouse, plan: Plan, sent: list[str]) -> list[Cells]:
+def read_cells(
+    warehouse: Warehouse, plan: Plan, learnt: Mapping[MetricPlan, Learnt], sent: list[str]
+) -> list[Cells]:
     """Every metric's cells, in the plan's order. The queries are added to `sent`."""
-    done: dict[str, Cells] = {}
-    pending = list(plan.metrics)
-    for attempt in range(1, MOST_SCANS + 1):
-        scanned, pending = list(_scan(warehouse, replace(plan, metrics=tuple(pending)), sent)), []
-        for cells in scanned:
-            if (revised := _revised(cells)) and attempt < MOST_SCANS:
-                pending.append(revised)
-            else:
-                done[cells.metric.name] = cells
-    return [done[metric.name] for metric in plan.metrics]
+    latest: dict[str, Cells] = {}
+    for _ in range(MOST_SCANS):
+        scanned = [cells for scan in _scans(warehouse, learnt) for cells in _run(warehouse, plan, scan, sent)]
+        latest |= {cells.metric.name: cells for cells in scanned}
+        learnt = {cells.metric: revised for cells in scanned if (revised := _revised(cells))}
+    return list(latest.values())
 
 
-def _scan(warehouse: Warehouse, plan: Plan, sent: list[str]) -> Iterator[Cells]:
+def _run(warehouse: Warehouse, plan: Plan, scan: Scan, sent: list[str]) -> Iterator[Cells]:
     # With the variant as the only key, a few rows are enough to see that there are too many.
     most = limits.CELLS if plan.segments or plan.categories or plan.cluster else limits.VARIANTS + 2
-    labels = 6 + len(plan.categories)
-    for scan in scans_of(warehouse.dialect.name, plan.metrics):
-        sent.append(warehouse.dialect.cells_query(plan, scan, most + 1))
-        table = np.array(warehouse.rows(sent[-1]), dtype=object).reshape(-1, labels + len(scan["sums"]))
-        keys, assigned = Keys.read(table, len(plan.categories))
-        guards.check_keys(plan, keys, len(table))
-        raw = table[assigned, labels:]
-        numbers = raw.astype(float)
-        if (blank := np.isnan(numbers)).any():  # a sum over no values is NULL, which is not NaN
-            numbers[blank] = [0 if each is None else np.nan for each in raw[blank]]
-        columns = dict(zip(scan["sums"].values(), numbers.T, strict=True))
-        for each in scan["metrics"]:
-            yield Cells(each["metric"], keys, {name: columns[alias] for name, alias in each["sums"].items()})
+    labels = KEY_COLUMNS + len(plan.categories)
+    sent.append(warehouse.dialect.cells_query(plan, scan, most + 1))
+    table = np.array(warehouse.rows(sent[-1]), dtype=object).reshape(-1, labels + len(scan["sums"]))
+    keys, assigned = Keys.read(table[:, :labels])
+    guards.check_keys(plan, keys, len(table))
+    raw = table[assigned, labels:]
+    numbers = raw.astype(float)
+    if (blank := np.isnan(numbers)).any():  # a sum over no values is NULL, which is not NaN
+        numbers[blank] = [0 if each is None else np.nan for each in raw[blank]]
+    columns = dict(zip(scan["sums"].values(), numbers.T, strict=True))
+    for each in scan["metrics"]:
+        sums = {name: columns[alias] for name, alias in each["sums"].items()}
+        yield Cells(each["metric"], each["learnt"], keys, sums)
 
 
-def _revised(cells: Cells) -> MetricPlan | None:
-    """The metric as it has to be scanned again, if it has to be."""
-    metric = cells.metric
-    if cells.nulls(1) and not all(metric.nullable):
-        return replace(metric, nullable=(True,) * len(metric.nullable))
+def _revised(cells: Cells) -> Learnt | None:
+    """What the metric has to be scanned again with, if it has to be."""
+    if cells.nulls(1) and cells.learnt.complete:
+        return replace(cells.learnt, complete=())
     guards.check_values(cells)
     # Centring a sum of squares cancels as many digits as (mean / deviation) squared has.
-    tolerated = max(1e-4, 1e5 * float(rounding(np.array(cells.total("n")))))
-    shifts, at_stake = [], False
+    least_share = max(LEAST_VARIANCE_SHARE, ROUNDING_MARGIN * float(rounding(np.array(cells.total("n")))))
+    shifts = list(cells.shifts)
     for i, shift in enumerate(cells.shifts, 1):
         n = max(1.0, cells.total("n") - cells.nulls(i))
         mean, square = cells.total(f"sum_{i}") / n, cells.total(f"product_{i}_{i}") / n
-        far = square - mean * mean < tolerated * square and abs(mean) > 1e-14 * abs(shift)
-        shifts.append(shift + mean if far else shift)
-        at_stake |= far
-    return replace(metric, shifts=tuple(shifts)) if at_stake else None
+        if square - mean * mean < least_share * square and abs(mean) > SHIFT_PRECISION * abs(shift):
+            shifts[i - 1] += mean
+    return None if tuple(shifts) == cells.shifts else replace(cells.learnt, shifts=tuple(shifts))

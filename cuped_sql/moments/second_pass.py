@@ -1,7 +1,9 @@
 """hc0 to hc3 and cr1: the coefficients go to the warehouse, which sums the scores of rows or clusters."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,42 +15,100 @@ from cuped_sql.stats.fit import Scores
 from cuped_sql.stats.moments import Array, divide
 from cuped_sql.stats.variance import LEVERAGE_POWER, Variance, from_sums
 from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse.render import Dialect
 
-Term = tuple[Any, int, bool]
+SUM_TOLERANCE = 1e-7  # between two sums of the same rows, as a share of their greatest possible size
+
+Terms = tuple[tuple[Any, int, bool], ...]
+"""A linear combination as scores.sql takes it: (coefficient, column, is_flag)."""
+Score = tuple[int, Terms, Terms, Terms]
+"""A metric's position in the query, and a row's weight, residual and leverage."""
 
 
 @dataclass
-class _Lookup:
-    """The coefficients of one query, over the cells of one segment column."""
+class _Query:
+    """What one query sums: products of scores, over the cells of one segment column."""
 
     batch: Batch
     cells: Array
-    columns: dict[bytes, str] = field(default_factory=dict)
+    metrics: range
+    with_leverage: bool
+    coefficients: dict[bytes, str] = field(default_factory=dict)
+    """Those that differ between cells, each with its column's name in the lookup table."""
+    scores: dict[Score, int] = field(default_factory=dict)
+    pairs: dict[tuple[int, int], int] = field(default_factory=dict)
 
-    def on_cells(self, forms: Array, metric: int) -> Array:
-        """Uncentred forms [B, A, n, P] as [C, n, q], on the numbers that the warehouse has in a row."""
+    @cached_property
+    def fit(self) -> Array:
+        """[C]: positions in the batch's fits."""
+        return self.batch.shape.keys.fit[self.cells] - self.batch.fits.start
+
+    def ask(self, uncentred: Sequence[Array], metric: int, target: int) -> list[int]:
+        """The positions in `pairs` of a target's score times itself, and times the control's."""
+        own, control = self._score(uncentred, metric, target), self._score(uncentred, metric, 0)
+        return [self.pairs.setdefault(pair, len(self.pairs)) for pair in [(own, own), (own, control)]]
+
+    def _score(self, uncentred: Sequence[Array], metric: int, target: int) -> int:
+        weights, residuals, basis = uncentred
+        weight = self._terms(self._on_cells(weights[:, :, target, None], metric)[:, 0].T)
+        residual = self._terms(self._on_cells(residuals[:, :, target, None], metric)[:, 0].T)
+        leverage = self._leverage(basis, metric) if self.with_leverage else ()
+        score = metric - self.metrics.start, weight, residual, leverage
+        return self.scores.setdefault(score, len(self.scores))
+
+    def _leverage(self, basis: Array, metric: int) -> Terms:
+        """Row v has h = v'D'Dv for the orthonormal design D. Each pair of columns is multiplied once."""
+        intercept = np.zeros((*basis.shape[:2], 1, basis.shape[-1]))
+        intercept[..., 0, 0] = divide(1, np.sqrt(self.batch.moments.n))
+        design = np.concatenate([self._on_cells(intercept, metric), self._on_cells(basis, metric)], axis=1)
+        hat = design.mT @ design
+        upper = np.triu(hat) + np.triu(hat, 1)
+        return self._terms([self._terms(row) for row in upper.transpose(1, 2, 0)])
+
+    def _on_cells(self, combinations: Array, metric: int) -> Array:
+        """From [B, A, n, P] to [C, n, q], on the numbers that the warehouse has in a row."""
         batch, shape = self.batch, self.batch.shape
-        fit = metric * len(batch.fits) + shape.keys.fit[self.cells] - batch.fits.start
-        variant = shape.variant[self.cells]
-        narrow: Array = forms[fit, variant, :, : shape.summed]
+        fit, variant = metric * len(batch.fits) + self.fit, shape.variant[self.cells]
+        summed: Array = combinations[fit, variant, :, : shape.summed]
         for level in shape.levels[self.cells].T:
-            narrow[..., 0] += forms[fit, variant, :, level]
-        for column, flag in shape.flags.items():
-            narrow[..., flag] += batch.fills[column][fit, None] * narrow[..., column]
-        return np.where(np.isfinite(narrow), narrow, 0)
+            summed[..., 0] += combinations[fit, variant, :, level]
+        for column, flag in shape.example.flags.items():
+            summed[..., flag] += batch.fills[column][fit, None] * summed[..., column]
+        return np.where(np.isfinite(summed), summed, 0)
 
-    def terms(self, coefficients: Iterable[Any]) -> tuple[Term, ...]:
-        """A form for scores.sql, from each place's coefficients per cell, or its own form."""
-        flagged = {flag: column for column, flag in self.batch.shape.flags.items()}
+    def _terms(self, coefficients: Iterable[Any]) -> Terms:
+        """From the coefficient of each place in a row: its values per cell, or Terms of its own."""
+        flagged = {flag: column for column, flag in self.batch.shape.example.flags.items()}
         terms = []
         for place, values in enumerate(coefficients):
-            if isinstance(values, np.ndarray):
-                constant = (values == values[0]).all()
-                name = f"k{len(self.columns)}"
-                values = float(values[0]) if constant else self.columns.setdefault(values.tobytes(), name)
-            if values:
-                terms.append((values, flagged.get(place, place), place in flagged))
+            if isinstance(values, tuple):
+                coefficient: Any = values
+            elif (values == values[0]).all():
+                coefficient = float(values[0])
+            else:
+                coefficient = self.coefficients.setdefault(values.tobytes(), f"k{len(self.coefficients)}")
+            if coefficient:
+                terms.append((coefficient, flagged.get(place, place), place in flagged))
         return tuple(terms)
+
+    def lookup(self, dialect: Dialect) -> dict[str, Any]:
+        """One row per cell: its labels, then as one text its fit, variant and coefficients."""
+        shape, keys, cells = self.batch.shape, self.batch.shape.keys, self.cells
+        by = {"variant": keys.variant[cells]}
+        if segment := keys.segment[cells[0]]:
+            by[f"segment_{segment}"] = keys.value[cells]
+        by |= {f"level_{index + 1}": keys.levels[cells, index] for index in shape.example.metric.categories}
+        literals = {label: dialect.literal(label) for labels in by.values() for label in set(labels)}
+        columns = [[literals[label] for label in labels] for labels in by.values()]
+        numbers = np.column_stack([self.fit, shape.variant[cells], *map(np.frombuffer, self.coefficients)])
+        template = "%d, %d" + f", {dialect.record['number'].format('%.17e')}" * len(self.coefficients)
+        columns.append([template % tuple(row) for row in numbers.tolist()])
+        return {
+            "by": list(by),
+            "coefficients": list(self.coefficients.values()),
+            "rows": list(zip(*columns, strict=True)),
+            "fits": len(set(self.fit)),
+        }
 
 
 @dataclass(frozen=True)
@@ -60,123 +120,70 @@ class SecondPass:
     sent: list[str]
 
     def __call__(self, wanted: Sequence[Scores]) -> list[Variance]:
-        batch, shape = self.batch, self.batch.shape
-        variants = len(shape.variants)
-        products = np.zeros((len(wanted), 2, batch.size, variants))
+        batch, variants = self.batch, len(self.batch.shape.variants)
+        own, cross = products = np.zeros((2, len(wanted), batch.size, variants))
         clusters = np.zeros((batch.size, 1 + variants))
-        forms = [[batch.moments.uncentred(f) for f in (s.weight, s.residual, s.fit.basis)] for s in wanted]
+        uncentred = [
+            [batch.moments.uncentred(part) for part in (each.weight, each.residual, each.fit.basis)]
+            for each in wanted
+        ]
+        for query, targets in self._queries(len(wanted)):
+            asked = {
+                (index, metric, target): query.ask(each, metric, target)
+                for index, each in enumerate(uncentred)
+                for metric, target in targets
+            }
+            counted = sorted({target for _, target in targets})
+            fit, sums, totals = self._run(query, counted)
+            for (index, metric, target), pairs in asked.items():
+                products[:, index, metric * len(batch.fits) + fit, target] = sums[:, pairs].T
+            for metric, of_metric in zip(query.metrics, totals, strict=True):
+                self._confirm(query, metric, fit, of_metric[:, :2])
+                if self.plan.cluster:
+                    at = metric * len(batch.fits) + fit[:, None]
+                    clusters[at, 0] = of_metric[:, 2:3]
+                    clusters[at, 1 + np.array(counted)] = of_metric[:, 3:]
+        return [from_sums(wanted[i].fit, self.se_type, own[i], cross[i], clusters) for i in range(len(own))]
 
-        # A query takes as many (metric, variant) targets as are sure to fit the engine's select list.
-        targets = [(metric, t) for metric in range(len(batch.metrics)) for t in range(variants)]
-        each = 2 * len(wanted) * (2 * shape.summed + 3) + shape.summed**2
-        step = max(1, self.warehouse.dialect.record["max_columns"] // each)
+    def _queries(self, scores: int) -> Iterator[tuple[_Query, list[tuple[int, int]]]]:
+        """Each with as many (metric, variant) targets as are sure to fit the engine's select list."""
+        batch, shape = self.batch, self.batch.shape
+        targets = list(product(range(len(batch.metrics)), range(len(shape.variants))))
+        columns_per_target = 2 * scores * (2 * shape.summed + 3) + shape.summed**2
+        step = max(1, self.warehouse.dialect.record["max_columns"] // columns_per_target)
         places = np.column_stack([shape.keys.fit, shape.variant, shape.levels])[batch.cells]
         distinct = batch.cells[np.unique(places, axis=0, return_index=True)[1]]
         for segment in np.unique(shape.keys.segment[distinct]):
             cells = distinct[shape.keys.segment[distinct] == segment]
             for first in range(0, len(targets), step):
-                self._query(_Lookup(batch, cells), forms, targets[first : first + step], products, clusters)
-        return [
-            from_sums(s.fit, self.se_type, p[0], p[1], clusters)
-            for s, p in zip(wanted, products, strict=True)
-        ]
+                some = targets[first : first + step]
+                metrics = range(some[0][0], some[-1][0] + 1)
+                yield _Query(batch, cells, metrics, self.se_type in LEVERAGE_POWER), some
 
-    def _score(self, lookup: _Lookup, forms: Sequence[Array], metric: int, t: int) -> tuple[Any, ...]:
-        weight, residual = (
-            lookup.terms(lookup.on_cells(f[:, :, t, None], metric)[:, 0].T) for f in forms[:2]
-        )
-        if self.se_type not in LEVERAGE_POWER:
-            return weight, residual, ()
-        intercept = np.zeros_like(forms[0][:, :, :1])
-        intercept[..., 0, 0] = divide(1, np.sqrt(self.batch.moments.n))
-        design = np.concatenate([lookup.on_cells(each, metric) for each in (intercept, forms[2])], axis=1)
-        hat = design.mT @ design
-        upper = np.triu(hat) + np.triu(hat, 1)
-        return weight, residual, lookup.terms([lookup.terms(row) for row in upper.transpose(1, 2, 0)])
-
-    def _query(
-        self,
-        lookup: _Lookup,
-        forms: Sequence[Sequence[Array]],
-        targets: Sequence[tuple[int, int]],
-        products: Array,
-        clusters: Array,
-    ) -> None:
-        """Fill in `products` and `clusters` for these targets and the lookup's fits."""
-        batch, dialect = self.batch, self.warehouse.dialect
-        metrics = sorted({metric for metric, _ in targets})
-        variants = sorted({t for _, t in targets})
-        scores: dict[tuple[Any, ...], int] = {}
-        pairs: dict[tuple[int, int], int] = {}
-        answers = []
-        for kind, kind_forms in enumerate(forms):
-            for metric, t in targets:
-                own, control = (
-                    scores.setdefault(
-                        (metrics.index(metric), *self._score(lookup, kind_forms, metric, u)), len(scores)
-                    )
-                    for u in (t, 0)
-                )
-                columns = [pairs.setdefault((own, other), len(pairs)) for other in (own, control)]
-                answers.append((kind, metric, t, columns))
-
-        chosen = [batch.metrics[metric] for metric in metrics]
-        first = len(chosen[0].metric.outcomes) + 1
-        nullable = tuple(first + j in chosen[0].gaps for j in range(len(chosen[0].metric.covariates)))
-        plan = replace(self.plan, metrics=tuple(replace(each.metric, nullable=nullable) for each in chosen))
-        [scan] = dialect.plan_scans(plan)
-        names = "metric", "weight", "residual", "leverage"
-        described = [
-            dict(zip(names, each, strict=True), power=LEVERAGE_POWER.get(self.se_type)) for each in scores
-        ]
-        self.sent.append(
-            dialect.scores_query(plan, scan, self._table(lookup), described, list(pairs), variants)
-        )
+    def _run(self, query: _Query, variants: list[int]) -> tuple[Array, Array, list[Array]]:
+        """The fits [F] that came back, their sums [F, pairs], and each metric's totals [F, ...]."""
+        dialect = self.warehouse.dialect
+        chosen = [self.batch.metrics[metric] for metric in query.metrics]
+        learnt = [replace(cells.learnt, complete=cells.complete) for cells in chosen]
+        [scan] = dialect.plan_scans([cells.metric for cells in chosen], learnt)
+        power = LEVERAGE_POWER.get(self.se_type)
+        lookup, scores, pairs = query.lookup(dialect), list(query.scores), list(query.pairs)
+        self.sent.append(dialect.scores_query(self.plan, scan, lookup, scores, pairs, variants, power))
         rows = np.array([[value or 0 for value in row] for row in self.warehouse.rows(self.sent[-1])], float)
-        rows = rows.reshape(-1, 1 + len(pairs) + len(metrics) * (3 + len(variants) if plan.cluster else 2))
+        totals_per_metric = 3 + len(variants) if self.plan.cluster else 2
+        rows = rows.reshape(-1, 1 + len(pairs) + len(chosen) * totals_per_metric)
+        fit, sums, totals = np.split(rows, [1, 1 + len(pairs)], axis=1)
+        return fit[:, 0].astype(np.intp), sums, np.split(totals, len(chosen), axis=1)
 
-        fit = rows[:, 0].astype(np.intp)
-        for kind, metric, t, columns in answers:
-            products[kind, :, metric * len(batch.fits) + fit, t] = rows[:, 1:][:, columns]
-        for metric, totals in zip(
-            metrics, np.split(rows[:, 1 + len(pairs) :], len(metrics), axis=1), strict=True
-        ):
-            self._confirm(lookup, metric, fit, totals[:, :2])
-            if plan.cluster:
-                at = metric * len(batch.fits) + fit
-                clusters[at[:, None], [0, *(1 + t for t in variants)]] = totals[:, 2:]
-
-    def _table(self, lookup: _Lookup) -> dict[str, Any]:
-        shape, cells, literal = self.batch.shape, lookup.cells, self.warehouse.dialect.literal
-        keys = shape.keys
-        by = {"variant": keys.variant[cells]}
-        if segment := keys.segment[cells[0]]:
-            by[f"segment_{segment}"] = keys.value[cells]
-        by |= {f"level_{index + 1}": keys.levels[cells, index] for index in shape.example.metric.categories}
-        quoted = {label: literal(label) for labels in by.values() for label in set(labels)}
-        numbers = np.array([np.frombuffer(each) for each in lookup.columns]).reshape(-1, len(cells)).T
-        row_format = f", {self.warehouse.dialect.record['number'].format('%.17e')}" * len(lookup.columns)
-        fit = keys.fit[cells] - self.batch.fits.start
-        labels = ([quoted[label] for label in row] for row in zip(*by.values(), strict=True))
-        rows = zip(
-            fit, shape.variant[cells], labels, (row_format % tuple(row) for row in numbers), strict=True
-        )
-        return {
-            "by": list(by),
-            "coefficients": list(lookup.columns.values()),
-            "rows": list(rows),
-            "fits": len(set(fit)),
-        }
-
-    def _confirm(self, lookup: _Lookup, metric: int, fit: Array, totals: Array) -> None:
+    def _confirm(self, query: _Query, metric: int, fit: Array, totals: Array) -> None:
         """Where there is no snapshot, the rows may have changed since the coefficients were fitted."""
-        batch = self.batch
-        seen = np.zeros((len(batch.fits), 2))
+        seen = np.zeros((len(self.batch.fits), 2))
         seen[fit] = totals
-        fits = np.unique(batch.shape.keys.fit[lookup.cells]) - batch.fits.start
-        gram = batch.moments.pooled.gram[metric * len(batch.fits) + fits, 0]
-        slack = 1e-7 * np.sqrt(gram[:, 0, 0]) * np.sqrt(np.abs(gram[:, 1, 1]))
-        if (seen[fits, 0] != gram[:, 0, 0]).any() or (np.abs(seen[fits, 1] - gram[:, 0, 1]) > slack).any():
+        fits = np.unique(query.fit)
+        rows, total = seen[fits].T
+        gram = self.batch.moments.pooled.gram[metric * len(self.batch.fits) + fits, 0]
+        slack = SUM_TOLERANCE * np.sqrt(gram[:, 0, 0]) * np.sqrt(np.abs(gram[:, 1, 1]))
+        if (rows != gram[:, 0, 0]).any() or (np.abs(total - gram[:, 0, 1]) > slack).any():
             raise DataError(
                 f"source: its rows changed between the two passes that {self.se_type} takes. "
                 f"Run it again, or analyse a table that holds still."

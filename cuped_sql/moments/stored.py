@@ -1,7 +1,7 @@
 """Reads the rows of the self-contained moments query, wherever it ran. docs/formats.md has the layout."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +10,14 @@ import numpy as np
 from cuped_sql.errors import DataError, Problem, SpecError, counted, listing
 from cuped_sql.moments import guards
 from cuped_sql.moments.cells import Cells, Keys
-from cuped_sql.moments.plan import MetricPlan, Plan
+from cuped_sql.moments.plan import Learnt, MetricPlan, Plan
 from cuped_sql.results import OVERALL
 from cuped_sql.spec.rules import LABEL
 from cuped_sql.stats.moments import Array
 from cuped_sql.warehouse.render import macros
 
 FORMAT_VERSION = 1
+WHOLE = 1e-9  # this close to a whole number, a sum of fractions is one
 REMEDY = "Pass all the rows and columns that the query of to_sql, or cuped_sql.moments in dbt, gives."
 
 
@@ -25,23 +26,28 @@ def _key_names(plan: Plan) -> list[str]:
     return ["segment", "segment_value", "variant", *levels, "cluster_id", "switched"]
 
 
-def _records(rows: Any, names: list[str]) -> list[dict[str, Any]]:
+def _converted(value: Any, *methods: str) -> Any:
+    """After each of these methods that its type has. A frame's column may have a method's name."""
+    for method in methods:
+        if hasattr(type(value), method):
+            value = getattr(value, method)()
+    return value
+
+
+def _records(rows: Any, names: list[str]) -> Iterator[dict[str, Any]]:
     """Rows as mappings with lower-case names, from mappings, tuples, a cursor or a frame."""
-    for convert in "collect", "to_dicts", "to_pylist", "fetchall":
-        rows = getattr(rows, convert)() if hasattr(type(rows), convert) else rows
-    rows = rows.to_dict("records") if hasattr(type(rows), "itertuples") else rows
+    rows = _converted(rows, "collect", "to_dicts", "to_pylist", "fetchall")
+    if hasattr(type(rows), "itertuples"):  # pandas
+        rows = rows.to_dict("records")
     if not isinstance(rows, Iterable) or isinstance(rows, str):
         raise SpecError(f"rows: expected rows or a frame, got {type(rows).__name__}. {REMEDY}")
-    records = []
-    for row in rows:
-        for convert in "_asdict", "asDict":
-            row = getattr(row, convert)() if hasattr(type(row), convert) else row
+    for given in rows:
+        row = _converted(given, "_asdict", "asDict")
         if not isinstance(row, Mapping):
             if len(row) != len(names):
                 raise DataError(f"rows: a row has {len(row)} columns, not this spec's {len(names)}. {REMEDY}")
             row = dict(zip(names, row, strict=True))
-        records.append({str(name).lower(): value for name, value in row.items()})
-    return records
+        yield {str(name).lower(): value for name, value in row.items()}
 
 
 def _label(value: Any) -> str | None:
@@ -68,8 +74,8 @@ def read_stored(plan: Plan, rows: Any) -> list[Cells]:
     numbers = ["null_units", "repeated_rows", "n_cells", "n_rows", *macros.moments_columns(plan)]
     by_metric = defaultdict(list)
     for record in _records(rows, ["format_version", "metric", "definition", *_key_names(plan), *numbers]):
-        if _label(record.get("format_version")) != str(FORMAT_VERSION):
-            found = record.get("format_version", "none")
+        found = record.get("format_version", "none")
+        if _label(found) != str(FORMAT_VERSION):
             raise DataError(
                 f"rows: format_version is {found}, and this release reads {FORMAT_VERSION}. {REMEDY}"
             )
@@ -100,22 +106,17 @@ def _cells(plan: Plan, metric: MetricPlan, records: list[dict[str, Any]], number
         raise SpecError(Problem(("segments",), f"the moments have no rows for {listing(absent)}. {REMEDY}"))
     records = [record for record in records if record["segment"].lower() in segments]
     runs = sum(1 / float(record["n_cells"]) for record in records) / len(segments)
-    if abs(runs - round(runs)) > 1e-9:  # each row is its share of one run's rows for one segment column
+    if abs(runs - round(runs)) > WHOLE:  # each row is its share of one run's rows for one segment column
         raise DataError(f'rows: some rows of "{metric.name}" are absent, as in a cut-off export. {REMEDY}')
     names = _key_names(plan)[1:-1]
-    table = [
-        [
-            segments[each["segment"].lower()],
-            *(_key(each, name) for name in names),
-            each["switched"],
-            each["n_rows"],
-        ]
-        for each in records
-    ]
-    keys, assigned = Keys.read(np.array(table, dtype=object), len(plan.categories))
+    table = []
+    for each in records:
+        labels = [_key(each, name) for name in names]
+        table.append([segments[each["segment"].lower()], *labels, each["switched"], each["n_rows"]])
+    keys, assigned = Keys.read(np.array(table, dtype=object))
     guards.check_keys(plan, keys)
     sums = {name: np.array([each[name] for each in records], dtype=float)[assigned] for name in numbers}
-    cells = Cells(_with_constants(metric, sums), keys, sums)
+    cells = Cells(metric, _learnt(metric, sums), keys, sums)
 
     unit = plan.unit or replace(plan.variant, label="the unit")
     guards.check_ids("unit", unit, sums["null_units"].max(initial=0))
@@ -125,10 +126,10 @@ def _cells(plan: Plan, metric: MetricPlan, records: list[dict[str, Any]], number
     return cells
 
 
-def _with_constants(metric: MetricPlan, sums: Mapping[str, Array]) -> MetricPlan:
-    """The metric with the caps that the query found, and one shift for all its cells."""
+def _learnt(metric: MetricPlan, sums: Mapping[str, Array]) -> Learnt:
+    """The caps that the query found, and one shift for all the metric's cells."""
     if not len(sums["n"]):
-        return metric
+        return Learnt()
     caps = []
     for i, column in enumerate(metric.outcomes if metric.winsorize else (), 1):
         caps.append(float(sums[f"cap_{i}"][0]))
@@ -138,4 +139,4 @@ def _with_constants(metric: MetricPlan, sums: Mapping[str, Array]) -> MetricPlan
                 f"metrics.{metric.name}.winsorize: these moments have different caps. Use one run's."
             )
     shifts = (sums[f"shift_{i}"][sums[f"count_{i}"].argmax()] for i in range(1, len(metric.columns) + 1))
-    return replace(metric, caps=tuple(caps), shifts=tuple(map(float, shifts)))
+    return Learnt(caps=tuple(caps), shifts=tuple(map(float, shifts)))

@@ -42,15 +42,27 @@
   select
     {{ keys | join(', ') }},{{ sums }}
   ) as cuped_groups
-  cross join {{ cuped_sql._integers(0, plan.segments | length) }} as s
+  cross join {{ cuped_sql._integers(d, 0, plan.segments | length) }} as s
   group by {{ range(1, labels | length + 1) | join(', ') }}
 {%- else %}{{ sums }}
 {%- endif %}
 {%- endmacro %}
 
 
-{% macro _integers(first, last) -%}
-(select i from (values ({{ range(first, last + 1) | join('), (') }})) as integers (i))
+{#- A table of constants, to follow `from` or `join`. Each row is a list of SQL texts. -#}
+{% macro _values(d, rows, alias, names) -%}
+{%- set tables = [] %}
+{%- for some in rows | batch(d.values_rows) %}
+  {%- set separator = '), (' if names | length == 1 else '),\n    (' %}
+  {%- set listed %}{% for row in some %}{{ separator if not loop.first }}{{ row | join(', ') }}{% endfor %}{% endset %}
+  {%- do tables.append('(values (' ~ listed ~ ')) as ' ~ alias ~ ' (' ~ names | join(', ') ~ ')') %}
+{%- endfor -%}
+{{ tables[0] if tables | length == 1 else '(select * from ' ~ tables | join('\n  union all select * from ') ~ ') as ' ~ alias }}
+{%- endmacro %}
+
+
+{% macro _integers(d, first, last) -%}
+(select i from {{ cuped_sql._values(d, range(first, last + 1) | batch(1), 'integers', ['i']) }})
 {%- endmacro %}
 
 
@@ -66,7 +78,7 @@
 {%- endmacro %}
 
 
-{#- The lean form, for a caller that has already looked at the data: one row per cell, all metrics wide. -#}
+{#- The lean query, for a caller that has already looked at the data: one row per cell, all metrics wide. -#}
 {% macro _cells_query(d, plan, scan, most) -%}
 -- cuped-sql: counts, sums and products per variant{{ cuped_sql._scan_header(scan) }}
 with {{ cuped_sql._known_rows_cte(d, plan, scan) }}

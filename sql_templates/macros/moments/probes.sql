@@ -16,10 +16,10 @@ select {{ expressions | join(', ') }} from {{ source }} limit 0
 
 
 {#- The distinct values of each key, the rows, and the non-NULL values of each number. The first key is the
-    variant, whose limit is so low that a few rows tell. -#}
-{% macro _survey_query(d, sample, keys, numbers) -%}
+    variant, whose limit is so low that the first rows tell. -#}
+{% macro _survey_query(d, sample, keys, numbers, first_rows=2000) -%}
 select
-{%- if keys %} (select count(distinct variant) from (select {{ keys[0].sql }} as variant from {{ sample }} limit 2000) as head),{% endif %}
+{%- if keys %} (select count(distinct variant) from (select {{ keys[0].sql }} as variant from {{ sample }} limit {{ first_rows }}) as head),{% endif %}
 {%- for column in keys[1:] %} count(distinct {{ column.sql }}),{% endfor %} count(*)
 {%- for column in numbers %}, count({{ column.sql }}){% endfor %}
 from {{ sample }}

@@ -1,7 +1,7 @@
-{#- The self-contained query: it finds its own shifts and caps, tracks every gap and counts repeated
+{#- The self-contained query: it finds its own shifts and caps, tracks every NULL and counts repeated
     units. It gives one row per metric and cell, in the layout that docs/formats.md describes. -#}
 {% macro _moments_query(d, plan) -%}
-{%- set scans = cuped_sql._plan_scans(d, plan) %}
+{%- set scans = cuped_sql._plan_scans(d, plan.metrics) %}
 {%- set names = cuped_sql._moments_columns(plan) -%}
 -- cuped-sql: counts, sums and products per metric and variant
 {%- for scan in scans %}
@@ -106,5 +106,5 @@ select
   {%- endfor %}
 from cuped_cells
 cross join cuped_constants{{ ' cross join cuped_units' if plan.unit }}
-cross join {{ cuped_sql._integers(1, sources | length) }} as m
+cross join {{ cuped_sql._integers(d, 1, sources | length) }} as m
 {%- endmacro %}

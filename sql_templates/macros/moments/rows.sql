@@ -36,7 +36,7 @@ cuped_inputs as {{ hint }}(
 {% endmacro %}
 
 
-{#- Per winsorized input: its cap, and 1 if that cap flattens a column that does vary. -#}
+{#- Per winsorized input: its cap, and 1 if that cap makes a column constant that does vary. -#}
 {% macro _caps_select(d, scan) -%}
   select
   {%- for input in scan.inputs.values() if input.winsorize %}
@@ -51,7 +51,7 @@ cuped_inputs as {{ hint }}(
 {%- endmacro %}
 
 
-{#- cuped_rows with the caps and shifts that the plan already knows. -#}
+{#- cuped_rows with the caps and shifts that earlier queries found. -#}
 {% macro _known_rows_cte(d, plan, scan) -%}
 {%- set numbers = {} %}
 {%- for input in scan.inputs.values() %}
@@ -67,9 +67,10 @@ cuped_rows as (
 {#- cuped_rows for a query that must find its own caps and shifts; cuped_constants holds them.
 
     Sums of squares lose their digits when a column lies far from 0, so such a column is shifted by
-    one of its own values. The first rows tell which columns those are. Only if a column is NULL in
-    all of them is the rest of the source read for it. -#}
+    one of its own values. The first rows tell which columns lie many times their own range from 0.
+    Only if a column is NULL in all of them is the rest of the source read for it. -#}
 {% macro _measured_rows_ctes(d, plan, scan) -%}
+{%- set first_rows, ranges_from_0 = 1000, 10 %}
 {%- set inputs = scan.inputs.values() | list %}
 {%- set has_caps = inputs | selectattr('winsorize') | list %}
 {%- set keys = cuped_sql._key_columns(plan) | join(', ') -%}
@@ -91,13 +92,13 @@ cuped_values as {{ d.inlined }}(
 {%- set shifts %}
   {%- for input in inputs %}
     {%- set v = 'v' ~ input.at %}
-    case when max({{ v }}) - min({{ v }}) < abs(min({{ v }})) / 10 then min({{ v }}) when count({{ v }}) > 0 then 0 end
+    case when max({{ v }}) - min({{ v }}) < abs(min({{ v }})) / {{ ranges_from_0 }} then min({{ v }}) when count({{ v }}) > 0 then 0 end
       as s{{ input.at }}{{ ',' if not loop.last }}
   {%- endfor %}
 {%- endset %}
 cuped_head as {{ d.materialized }}(
   select {{- shifts }}
-  from (select * from cuped_values where variant is not null limit 1000) as first_rows
+  from (select * from cuped_values where variant is not null limit {{ first_rows }}) as first_rows
 ),
 cuped_rest as (
   select {{- shifts }}

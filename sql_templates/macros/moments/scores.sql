@@ -1,13 +1,13 @@
 {#- The second pass, for errors that need each row's or each cluster's own residual.
 
-    A score is a product of two linear forms in a metric's columns. A form is a list of terms
-    (coefficient, column, is_gap): the coefficient is a number, a form, or the name of a column of `lookup`,
-    which has one row per cell; column 0 is the constant. For each fit the query gives, in this order, the
+    A score is (metric, weight, residual, leverage), the last three being linear combinations of that metric's
+    columns: lists of (coefficient, column, is_flag). The coefficient is a number, a combination, or a column of
+    `lookup`, which has one row per cell; column 0 is the constant. For each fit the query gives, in this order, the
     products of the pairs of scores, each metric's rows and outcome sums (to be held against the first
     pass), and with clusters each metric's clusters: in all, and holding each of `variants`. -#}
-{% macro _scores_query(d, plan, scan, lookup, scores, pairs, variants) -%}
-{%- set totals = [] %}
-{%- set groups = {} %}
+{% macro _scores_query(d, plan, scan, lookup, scores, pairs, variants, power) -%}
+{%- set keys, totals, groups = [], [], {} %}
+{%- for key in lookup.by %}{% do keys.append('key_' ~ loop.index) %}{% endfor %}
 {%- for each in scan.metrics %}
   {%- set y = 'z' ~ each.inputs[0].at %}
   {%- do groups.update({'n' ~ loop.index: 'count(' ~ y ~ ')', 'y' ~ loop.index: 'sum(' ~ y ~ ')'}) %}
@@ -26,29 +26,21 @@
 -- cuped-sql: sums of products of scores{{ cuped_sql._scan_header(scan) }}
 with {{ cuped_sql._known_rows_cte(d, plan, scan) }},
 cuped_lookup as (
-{%- for rows in lookup.rows | batch(d.values_rows) %}{{ '\n  union all' if not loop.first }}
-  select fit, arm
-  {%- for key in lookup.by %}, key_{{ loop.index }}{% endfor %}
+  select fit, arm, {{ keys | join(', ') }}
   {%- for name in lookup.coefficients %}, {{ d.double.format(name) }} as {{ name }}{% endfor %}
-  from (values
-  {%- for fit, arm, labels, numbers in rows %}
-    ({{ fit }}, {{ arm }}{% for label in labels %}, {{ label }}{% endfor %}{{ numbers }}){{ ',' if not loop.last }}
-  {%- endfor %}
-  ) as cells (fit, arm{% for key in lookup.by %}, key_{{ loop.index }}{% endfor %}
-  {%- for name in lookup.coefficients %}, {{ name }}{% endfor %})
-{%- endfor %}
+  from {{ cuped_sql._values(d, lookup.rows, 'cells', keys + ['fit', 'arm'] + lookup.coefficients) }}
 ),
 cuped_scores as (
   select
     fit, arm{{ ', cluster_id' if plan.cluster }}
   {%- for input in scan.inputs.values() %}, z{{ input.at }}{% endfor %}
-  {%- for score in scores %},
-    {{ cuped_sql._score(d, scan.metrics[score.metric], score) }} as s{{ loop.index0 }}
+  {%- for metric, weight, residual, leverage in scores %},
+    {{ cuped_sql._score(d, scan.metrics[metric], weight, residual, leverage, power) }} as s{{ loop.index0 }}
   {%- endfor %}
   from cuped_rows
   join cuped_lookup on
   {%- for key in lookup.by %}{{ ' and' if not loop.first }} key_{{ loop.index }} = {{ d.text.format(key) if loop.first else cuped_sql._level_text(d, key) }}
-  {%- endfor %}{{ d.optimization_fence if scores[0].leverage }}
+  {%- endfor %}{{ d.optimization_fence if power }}
 )
 {%- if plan.cluster %},
 cuped_clusters as (
@@ -69,14 +61,13 @@ from {{ 'cuped_clusters' if plan.cluster else 'cuped_scores' }}
 {%- endmacro %}
 
 
-{#- With a form for the leverage h, the score is divided by (1 - h) ^ power.
-    A row with leverage 1 has no residual to rescale. -#}
-{% macro _score(d, each, score) %}
-  {% set sql = cuped_sql._form(d, each, score.weight) ~ ' * ' ~ cuped_sql._form(d, each, score.residual) %}
-  {% if score.leverage %}
-    {% set rest = '(1 - ' ~ cuped_sql._form(d, each, score.leverage) ~ ')' %}
-    {% set rest = 'nullif(greatest(' ~ rest ~ ', 1e-9), 1e-9)' %}
-    {% set sql = sql ~ ' / ' ~ (rest if score.power == 1 else 'sqrt(' ~ rest ~ ')') %}
+{#- hc2 and hc3 divide by (1 - leverage) ^ power (MacKinnon and White 1985). A row whose leverage is within
+    `saturated` of 1 has no residual to rescale. -#}
+{% macro _score(d, each, weight, residual, leverage, power, saturated='1e-9') %}
+  {% set sql = cuped_sql._combination(d, each, weight) ~ ' * ' ~ cuped_sql._combination(d, each, residual) %}
+  {% if leverage %}
+    {% set rest = 'nullif(greatest((1 - {0}), {1}), {1})'.format(cuped_sql._combination(d, each, leverage), saturated) %}
+    {% set sql = sql ~ ' / ' ~ (rest if power == 1 else 'sqrt(' ~ rest ~ ')') %}
   {% endif %}
   {% if each.metric.missing == 'drop' %}
     {% set sql = 'case when z' ~ each.inputs[0].at ~ ' is not null then ' ~ sql ~ ' end' %}
@@ -85,18 +76,17 @@ from {{ 'cuped_clusters' if plan.cluster else 'cuped_scores' }}
 {% endmacro %}
 
 
-{% macro _form(d, each, terms) %}
-  {% set nullable = [false] * (1 + each.metric.outcomes | length) + each.metric.nullable | list %}
+{% macro _combination(d, each, terms) %}
   {% set parts = [] %}
-  {% for coefficient, column, is_gap in terms %}
+  {% for coefficient, column, is_flag in terms %}
     {% if coefficient is string %}{% set factor = coefficient %}
     {% elif coefficient is number %}{% set factor = cuped_sql._float_literal(d, coefficient) %}
-    {% else %}{% set factor = cuped_sql._form(d, each, coefficient) %}
+    {% else %}{% set factor = cuped_sql._combination(d, each, coefficient) %}
     {% endif %}
     {% set z = 'z' ~ each.inputs[column - 1].at %}
     {% if column == 0 %}{% do parts.append(factor) %}
-    {% elif is_gap %}{% do parts.append('case when ' ~ z ~ ' is null then ' ~ factor ~ ' else 0 end') %}
-    {% else %}{% do parts.append(factor ~ ' * ' ~ ('coalesce(' ~ z ~ ', 0)' if nullable[column] else z)) %}
+    {% elif is_flag %}{% do parts.append('case when ' ~ z ~ ' is null then ' ~ factor ~ ' else 0 end') %}
+    {% else %}{% do parts.append(factor ~ ' * ' ~ ('coalesce(' ~ z ~ ', 0)' if column in each.nullable else z)) %}
     {% endif %}
   {% endfor %}
   {% do return('(' ~ (parts | join(' + ') or d.double.format(0)) ~ ')') %}

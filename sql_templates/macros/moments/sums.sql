@@ -1,56 +1,62 @@
-{#- Which sums a plan needs, and in which scans. A plan is what cuped_sql/moments/plan.py describes.
+{#- Which sums a plan's metrics need, and in which scans. cuped_sql/moments/plan.py describes a metric, and each
+    one's entry in `learnt`. Without those, every covariate's NULLs are tracked, and there are no shifts or caps.
 
     A scan has
       inputs   each distinct number read from a row: {sql, winsorize, cap, shift, at}, known as z<at>
       sums     each distinct aggregate -> its alias
-      metrics  {metric, inputs, sums}: the metric's inputs in order, and its sums' names -> aliases
+      metrics  {metric, learnt, inputs, nullable, sums}: the metric's inputs in order, the covariates among
+               them whose NULLs are tracked (numbered from 1), and its sums' names -> aliases
 
     Metrics share a scan, and whatever they have in common, until the engine's select list is full. -#}
-{% macro _plan_scans(d, plan) %}
+{% macro _plan_scans(d, metrics, learnt=none) %}
   {% set scans = [] %}
-  {% for metric in plan.metrics %}
-    {% set size = metric.outcomes | length + metric.covariates | length %}
-    {% set gaps = metric.nullable | select | list | length %}
-    {% set most = size * (size + 3) / 2 + gaps * (size + gaps / 2) + 3 %}
-    {% if not scans or scans[-1].sums and scans[-1].sums | length + most > d.max_columns %}
+  {% for metric in metrics %}
+    {% set known = learnt[loop.index0] if learnt else {'complete': [], 'small_integers': [], 'caps': [], 'shifts': []} %}
+    {% set outcomes, nullable = metric.outcomes | length, [] %}
+    {% for column in metric.covariates %}
+      {% if column not in known.complete %}{% do nullable.append(outcomes + loop.index) %}{% endif %}
+    {% endfor %}
+    {% set size, flags = outcomes + metric.covariates | length, nullable | length %}
+    {% set most_sums = size * (size + 3) / 2 + flags * (size + flags / 2) + 3 %}
+    {% if not scans or scans[-1].sums | length + most_sums > d.max_columns %}
       {% do scans.append({'inputs': {}, 'sums': {}, 'metrics': []}) %}
     {% endif %}
     {% set scan = scans[-1] %}
 
     {% set inputs = [] %}
-    {% for input in cuped_sql._metric_inputs(d, metric) %}
+    {% for input in cuped_sql._metric_inputs(d, metric, known) %}
       {% set shared = scan.inputs.setdefault((input.sql, input.winsorize, input.shift), input) %}
       {% do shared.setdefault('at', scan.inputs | length) %}
       {% do inputs.append(shared) %}
     {% endfor %}
 
     {% set aliases = {} %}
-    {% for name, sql in cuped_sql._metric_sums(d, metric, inputs).items() %}
+    {% for name, sql in cuped_sql._metric_sums(d, metric, inputs, nullable).items() %}
       {% do aliases.update({name: scan.sums.setdefault(sql, 'a' ~ (scan.sums | length + 1))}) %}
     {% endfor %}
-    {% do scan.metrics.append({'metric': metric, 'inputs': inputs, 'sums': aliases}) %}
+    {% do scan.metrics.append({'metric': metric, 'learnt': known, 'inputs': inputs, 'nullable': nullable, 'sums': aliases}) %}
   {% endfor %}
   {% do return(scans) %}
 {% endmacro %}
 
 
 {#- A metric's columns as doubles, outcomes first, with its `missing` rule applied. -#}
-{% macro _metric_inputs(d, metric) %}
-  {% set complete = metric.outcomes | map(attribute='sql') | join(' is not null and ') ~ ' is not null' %}
+{% macro _metric_inputs(d, metric, learnt) %}
+  {% set has_outcomes = metric.outcomes | map(attribute='sql') | join(' is not null and ') ~ ' is not null' %}
   {% set inputs = [] %}
   {% for column in metric.outcomes + metric.covariates %}
     {% set outcome = loop.index <= metric.outcomes | length %}
-    {% set sql = cuped_sql._to_double(d, column) %}
+    {% set sql = d.small_integer.format(column.sql) if column in learnt.small_integers else cuped_sql._to_double(d, column) %}
     {% if metric.missing == 'zero' and outcome %}
       {% set sql = 'coalesce(' ~ sql ~ ', 0)' %}
-    {% elif metric.missing == 'drop' and complete != column.sql ~ ' is not null' %}
-      {% set sql = 'case when ' ~ complete ~ ' then ' ~ sql ~ ' end' %}
+    {% elif metric.missing == 'drop' and has_outcomes != column.sql ~ ' is not null' %}
+      {% set sql = 'case when ' ~ has_outcomes ~ ' then ' ~ sql ~ ' end' %}
     {% endif %}
     {% do inputs.append({
       'sql': sql,
       'winsorize': metric.winsorize if outcome else none,
-      'cap': metric.caps[loop.index0] if metric.caps and outcome else none,
-      'shift': metric.shifts[loop.index0] if metric.shifts else 0,
+      'cap': learnt.caps[loop.index0] if learnt.caps and outcome else none,
+      'shift': learnt.shifts[loop.index0] if learnt.shifts else 0,
     }) %}
   {% endfor %}
   {% do return(inputs) %}
@@ -64,27 +70,26 @@
       sum_i, product_i_j
       gap_sum_i_j     sum of column i over the rows where covariate j is NULL
       gap_count_i_j   rows where covariates i and j are both NULL -#}
-{% macro _metric_sums(d, metric, inputs) %}
+{% macro _metric_sums(d, metric, inputs, nullable) %}
   {% set z = [none] %}
   {% for input in inputs %}{% do z.append('z' ~ input.at) %}{% endfor %}
   {% set size, outcomes = inputs | length, metric.outcomes | length %}
-  {% set gaps, trusted = [], [] %}
-  {% for nullable in metric.nullable %}
-    {% do gaps.append(outcomes + loop.index) if nullable else trusted.append(z[outcomes + loop.index]) %}
-  {% endfor %}
+  {% set complete = range(1, size + 1) | reject('in', nullable) | list %}
+  {% set trusted = [] %}
+  {% for i in complete[outcomes:] %}{% do trusted.append(z[i]) %}{% endfor %}
 
   {% set sums = {'n': 'count(' ~ z[1] ~ ')' if metric.missing == 'drop' else 'count(*)'} %}
   {% for i in range(1, size + 1) %}
-    {% if i <= outcomes or i in gaps %}
+    {% if i <= outcomes or i in nullable %}
       {% do sums.update({'count_' ~ i: 'count(' ~ ([z[i]] + (trusted if i == 1 else [])) | join(' + ') ~ ')'}) %}
     {% endif %}
     {% do sums.update({'sum_' ~ i: 'sum(' ~ z[i] ~ ')'}) %}
     {% for j in range(i, size + 1) %}
       {% do sums.update({'product_' ~ i ~ '_' ~ j: 'sum(' ~ [z[i], z[j]] | sort | join(' * ') ~ ')'}) %}
     {% endfor %}
-    {% for j in gaps if j != i %}
+    {% for j in nullable if j != i %}
       {% do sums.update({'gap_sum_' ~ i ~ '_' ~ j: d.sum_where.format(z[i], z[j] ~ ' is null')}) %}
-      {% if i in gaps and i < j %}
+      {% if i in nullable and i < j %}
         {% set kept = z[1] ~ ' is not null and ' if metric.missing == 'drop' else '' %}
         {% set both = kept ~ z[i] ~ ' is null and ' ~ z[j] ~ ' is null' %}
         {% do sums.update({'gap_count_' ~ i ~ '_' ~ j: 'count(case when ' ~ both ~ ' then 1 end)'}) %}
@@ -93,11 +98,10 @@
   {% endfor %}
 
   {#- Where the regr_ functions of one pair share a running state, five sums cost about as much as one. They
-      skip a row if either side is NULL, so beside a covariate with gaps the outcome is also paired with itself. -#}
-  {% set whole = range(1, size + 1) | reject('in', gaps) | list %}
-  {% set pairs = [[1, 2], [1, 1]] if gaps and size == 2 else whole[:whole | length // 2 * 2] | batch(2) %}
+      skip a row if either side is NULL, so beside a covariate with NULLs the outcome is also paired with itself. -#}
+  {% set pairs = [[1, 2], [1, 1]] if nullable and size == 2 else complete[:complete | length // 2 * 2] | batch(2) %}
   {% for i, j in pairs if d.shares_regr_state %}
-    {% set pair = ('(' ~ z[i] ~ ', ' ~ z[j] ~ ')', sums['count_' ~ j] if j in gaps else sums.n) %}
+    {% set pair = ('(' ~ z[i] ~ ', ' ~ z[j] ~ ')', sums['count_' ~ j] if j in nullable else sums.n) %}
     {% do sums.update({
       'product_' ~ i ~ '_' ~ j: 'regr_sxy{0} + {1} * regr_avgy{0} * regr_avgx{0}'.format(*pair),
       'sum_' ~ i: '{1} * regr_avgy{0}'.format(*pair),
