@@ -10,7 +10,8 @@ from cuped_sql import limits
 from cuped_sql.errors import DataError
 from cuped_sql.moments import scan
 from cuped_sql.moments.batches import BUDGET, Batch, batches
-from cuped_sql.planning.past import past_plan, planned_shares, untreated
+from cuped_sql.notes import Note, sentences
+from cuped_sql.planning.past import in_order, past_plan, planned_shares, untreated
 from cuped_sql.readout.notes import metric_notes
 from cuped_sql.results import Row, Table, typed
 from cuped_sql.sources import opened, source_of
@@ -26,6 +27,7 @@ from cuped_sql.stats.variance import CLUSTERED
 
 BUCKETS = 1_000
 CR2_BUCKETS = 100  # with more, cr1 is as good and far quicker
+LEAST_SHARE = 1e-9  # of the units: less is rounding
 OPTIONS = rules.record(
     {"splits": rules.number(0, limits.SPLITS + 1, whole=True), "seed": rules.number(-1, whole=True)}
 )
@@ -74,11 +76,12 @@ def aa_test(
     """
     options = OPTIONS.parse({"splits": splits, "seed": seed})
     with opened(source_of(checked(experiment), as_of), connection) as (warehouse, relation):
-        plan = scan.prepare(warehouse, past_plan(experiment, warehouse, relation), relation)
+        plan = past_plan(experiment, warehouse, relation)
+        learnt = scan.prepare(warehouse, plan, relation)
         randomised = plan.cluster or plan.unit
         bucket = warehouse.dialect.bucket(randomised and randomised.sql, BUCKETS)
         plan = replace(plan, cluster=Column(randomised.label if randomised else "", bucket, "integer"))
-        cells = scan.read_cells(warehouse, plan, [])
+        cells = scan.read_cells(warehouse, plan, learnt, [])
 
     keys = cells[0].keys
     group, origin = untreated(experiment, plan, keys)
@@ -88,9 +91,10 @@ def aa_test(
             f"allocation: {min(shares):.2%} of {buckets:,} buckets of units is too few. "
             f"Test a more even split{'' if buckets == BUCKETS else ', or use more data'}."
         )
-    weights = np.array([share for share in (*shares, 1 - sum(shares)) if share > 1e-9])
+    weights = np.array([share for share in (*shares, 1 - sum(shares)) if share > LEAST_SHARE])
     arms = random_splits(np.random.default_rng(options["seed"]), buckets, weights, options["splits"])
-    se_type, notes = experiment.error_type, [origin, *map(str, relation.notes)]
+    se_type = experiment.error_type
+    notes: list[Note | str] = [origin, *relation.notes]
     if se_type.startswith("hc"):
         se_type, notes = "welch", [*notes, f"welch stands in for {se_type}, which needs each row"]
     elif se_type == "cr2" and buckets > CR2_BUCKETS:
@@ -101,11 +105,10 @@ def aa_test(
         p_values = _p_values(batch, arms, experiment.estimator, se_type)
         for each, p_value, [units] in zip(batch.metrics, p_values, batch.moments.n, strict=True):
             row = _rate(p_value, experiment.alpha)
-            row |= {"experiment": experiment.name, "metric": each.metric.name, "units": round(units)}
-            row |= {"estimator": experiment.estimator, "se_type": se_type}
-            row["notes"] = "; ".join([*notes, *metric_notes(each), *ADVICE[row["status"]]])
-            rows[each.metric.name] = dict.fromkeys(AAResults.columns) | row
-    return AAResults(experiment, [rows[name] for name in experiment.metrics])
+            row |= {"units": round(units), "estimator": experiment.estimator, "se_type": se_type}
+            row["notes"] = sentences([*notes, *metric_notes(each), *ADVICE[row["status"]]])
+            rows[each.metric.name] = row
+    return AAResults(experiment, in_order(experiment, AAResults.columns, rows))
 
 
 def _p_values(batch: Batch, arms: Array, estimator: str, se_type: str) -> Array:
@@ -113,13 +116,14 @@ def _p_values(batch: Batch, arms: Array, estimator: str, se_type: str) -> Array:
     size, buckets, variants = batch.shape.size, arms.shape[1], int(arms.max()) + 1
     by_bucket = batch.clusters("cr1")
     grams = by_bucket.gram.reshape(len(batch.metrics), buckets, size * size)
-    # By the luck of the hash, the variance between buckets is a few percent off that between their units.
-    # Every split would share that error, so it is divided out. Errors taken between buckets have none.
-    luck = np.ones(len(grams))
+    # By chance, the variance between buckets is a few percent off that between their units. Every split
+    # would share that design effect, so it is divided out. Errors taken between buckets have none.
+    design_effect = np.ones(len(grams))
     if se_type not in CLUSTERED:
-        which = 2 if estimator == "unadjusted" else 1
-        between, within = (baseline(batch.moments, each, by_bucket)[which] for each in ("cr1", "welch"))
-        luck = divide(between, within)
+        _, between = baseline(batch.moments, "cr1", by_bucket)
+        _, within = baseline(batch.moments, "welch", None)
+        fitted = "unadjusted" if estimator == "unadjusted" else "cuped"
+        design_effect = divide(between[fitted], within[fitted])
     step = max(1, BUDGET // (size * size * (buckets if se_type in CLUSTERED else variants) + buckets))
     p_values = np.empty((len(grams), len(arms)))
     for first in range(0, len(arms), step):
@@ -127,33 +131,24 @@ def _p_values(batch: Batch, arms: Array, estimator: str, se_type: str) -> Array:
         members = (some[:, None] == np.arange(variants)[:, None]).reshape(-1, buckets).astype(float)
         for metric, gram in enumerate(grams):
             shift = np.tile(batch.moments.shift[metric], (len(some), 1))
-            moments, clusters = (
-                Moments((members @ gram).reshape(-1, variants, size, size), shift, batch.shape.owner),
-                None,
-            )
+            moments = Moments((members @ gram).reshape(-1, variants, size, size), shift, batch.shape.owner)
+            clusters = None
             if se_type in CLUSTERED:
-                cells = np.tile(gram, (len(some), 1)).reshape(-1, size, size)
-                clusters = Clusters(
-                    cells, some.ravel(), np.arange(some.size), np.arange(some.size) // buckets, se_type
-                )
+                cells, cluster = np.tile(gram, (len(some), 1)).reshape(-1, size, size), np.arange(some.size)
+                clusters = Clusters(cells, some.ravel(), cluster, cluster // buckets, se_type)
             effects = compare(moments, estimator, se_type, clusters).adjusted
-            statistic = effects.estimate[:, 0] / np.sqrt(effects.variance[:, 0] * (luck[metric] or 1))
+            variance = effects.variance[:, 0] * (design_effect[metric] or 1)
+            statistic = effects.estimate[:, 0] / np.sqrt(variance)
             p_values[metric, first : first + step] = two_sided(statistic, effects.df[:, 0])
     return p_values
 
 
 def _rate(p_values: Array, alpha: float) -> Row:
     tested = p_values[np.isfinite(p_values)]
+    row = {"splits": len(tested), "alpha": alpha}
     if len(tested) < len(p_values) / 2:
-        return {"splits": len(tested), "alpha": alpha, "status": "untestable"}
+        return row | {"status": "untestable"}
     rate = float((tested < alpha).mean())
     low, high = rate_interval(rate, len(tested))
     status = "too_many" if low > alpha else "too_few" if high < alpha else "ok"
-    return {
-        "splits": len(tested),
-        "alpha": alpha,
-        "false_positive_rate": rate,
-        "conf_low": low,
-        "conf_high": high,
-        "status": status,
-    }
+    return row | {"false_positive_rate": rate, "conf_low": low, "conf_high": high, "status": status}

@@ -8,7 +8,8 @@ from typing import Any
 from cuped_sql.errors import SpecError
 from cuped_sql.moments.batches import batches
 from cuped_sql.moments.measured import measure
-from cuped_sql.planning.past import past_plan, planned_shares, untreated
+from cuped_sql.notes import Note, sentences
+from cuped_sql.planning.past import in_order, past_plan, planned_shares, untreated
 from cuped_sql.readout.notes import metric_notes
 from cuped_sql.results import Row, Table, typed
 from cuped_sql.sources import opened, source_of
@@ -17,6 +18,7 @@ from cuped_sql.spec.experiment import checked
 from cuped_sql.stats.effects import baseline
 from cuped_sql.stats.planning import Design
 
+DEFAULT_POWER = 0.8
 GOAL = rules.record(
     {
         "rel_effect": rules.number(0),
@@ -79,33 +81,21 @@ def power(
         group, origin = untreated(experiment, plan, keys)
         shares, available = planned_shares(experiment, keys), float(keys.rows[keys.variant == group].sum())
         per_cluster = available / measured.clusters.get(group, available)
-        notes = [origin, *map(str, relation.notes)]
+        notes: list[Note | str] = [origin, *relation.notes]
         if plan.cluster:
             notes.append(f"units are rows, {per_cluster:.3g} to a cluster")
         if not (rel_effect or effect):
             goal.setdefault("units", int(keys.rows.sum()))
         for batch in batches(measured.cells, [group]):
-            found = (
-                *baseline(batch.moments, measured.se_type, measured.sandwich(batch)),
-                batch.moments.n[:, 0],
-            )
-            for cells, mean, *spreads, n in zip(
-                batch.metrics, *(each.tolist() for each in found), strict=True
-            ):
-                designs = [
-                    Design(each * available, shares, experiment.alpha, per_cluster) for each in spreads
-                ]
-                row = _row(goal, mean, designs, min(n, available / per_cluster))
-                remarks = [*notes, *metric_notes(cells)]
-                if row["status"] != "ok":
-                    remarks.append(row["status"].replace("_", " "))
-                row |= {
-                    "experiment": experiment.name,
-                    "metric": cells.metric.name,
-                    "notes": "; ".join(remarks),
-                }
-                rows[cells.metric.name] = dict.fromkeys(PowerResults.columns) | row
-    return PowerResults(experiment, [rows[name] for name in experiment.metrics])
+            means, variances = baseline(batch.moments, measured.se_type, measured.sandwich(batch))
+            for i, cells in enumerate(batch.metrics):
+                per_unit = [float(variances[name][i]) * available for name in ("cuped", "unadjusted")]
+                designs = [Design(each, shares, experiment.alpha, per_cluster) for each in per_unit]
+                randomised = min(batch.moments.n[i, 0], available / per_cluster)
+                row = _row(goal, float(means[i]), designs, randomised)
+                fault = [] if row["status"] == "ok" else [row["status"].replace("_", " ")]
+                rows[cells.metric.name] = row | {"notes": sentences([*notes, *metric_notes(cells), *fault])}
+    return PowerResults(experiment, in_order(experiment, PowerResults.columns, rows))
 
 
 def _goal(experiment: Experiment, **given: float | None) -> dict[str, Any]:
@@ -117,7 +107,7 @@ def _goal(experiment: Experiment, **given: float | None) -> dict[str, Any]:
         raise SpecError("effect: give either effect or rel_effect.")
     if len(goal) == 3:
         raise SpecError("power: with an effect and units it is the answer. Leave out one of the three.")
-    if goal.setdefault("power", 0.8) <= experiment.alpha:
+    if goal.setdefault("power", DEFAULT_POWER) <= experiment.alpha:
         raise SpecError(f"power: {goal['power']} is no more than alpha, which needs no effect. Raise it.")
     return goal
 
@@ -129,8 +119,9 @@ def _row(goal: dict[str, Any], mean: float, designs: list[Design], randomised: f
         "no_variance": not all(0 < design.variance < math.inf for design in designs),
         "zero_mean": "rel_effect" in goal and mean == 0,
     }
-    if any(faults.values()):
-        return {"status": max(faults, key=faults.__getitem__)}
+    for status, applies in faults.items():
+        if applies:
+            return {"status": status}
     row: Row = {"mean": mean, "variance_reduction": 1 - designs[0].variance / designs[1].variance}
     for design, suffix in zip(designs, ("", "_unadjusted"), strict=True):
         effect = goal.get("effect") or goal.get("rel_effect", 0) * abs(mean)
