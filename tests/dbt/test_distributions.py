@@ -8,7 +8,10 @@ from scipy import stats
 
 from cuped_sql.warehouse.render import Dialect
 
-UNUSED = "status n_t n_c level_t level_c unit_size theta fit_notes covariance control_variance plain_estimate"
+UNUSED = """
+    status n_t n_c mean_t mean_c unit_size theta unused_covariates borrowed_variance covariance
+    control_variance plain_estimate plain_error
+"""
 
 
 @pytest.mark.parametrize("alpha", [1e-9, 0.05, 0.9])
@@ -17,8 +20,8 @@ def test_tails_and_quantiles(engine, alpha):
     df, t = np.array(grid).T
     tested = np.ceil(np.minimum(df, 20_000))
     wald = stats.chi2.isf(np.exp(-t * t / 2), tested)
-    table = engine.load({"effect": t, "df": df, "tested": tested, "imbalance": wald, "fit": range(len(t))})
-    ones = ", ".join(f"1 as {name}" for name in [*UNUSED.split(), "plain_error", "effect_error", "target"])
+    table = engine.load({"effect": t, "df": df, "wald_df": tested, "wald": wald, "fit": range(len(t))})
+    ones = ", ".join(f"1 as {name}" for name in [*UNUSED.split(), "effect_error", "target"])
     ctes = Dialect(engine.name).distribution_ctes(
         {"segments": []}, {"alpha": alpha, "allocation": {}}, {"carried": "notes", "covariates": [2]}
     )

@@ -1,42 +1,46 @@
 {#- From cuped_effects to cuped_tested, which adds the p-values and the critical t.
 
     Engines share no distribution function, so each is an integral over s from -24 to 24, summed over the
-    101 rows of cuped_nodes, where `node` is exp(s). Exponents are bounded, as Postgres raises on underflow. -#}
+    101 rows of cuped_nodes, where `node` is exp(s). Postgres raises on underflow and overflow, so each exponent
+    is bounded, at 400 to 700. Below 1e-5, ln(1 + x) and exp(x) - 1 are two terms of their series. -#}
 {% macro _distribution_ctes(d, plan, method, shape) -%}
-{%- set columns = shape.carried ~ ', fit, target, treatment,\n    status, n_t, n_c, level_t, level_c, unit_size, effect, df, theta, fit_notes,'
-  ~ ' effect_error, covariance, control_variance,\n    plain_estimate, plain_error, imbalance, tested' %}
+{%- set columns = shape.carried ~ ', fit, target, treatment,\n    status, n_t, n_c, mean_t, mean_c, unit_size, effect, df, theta, unused_covariates,'
+  ~ ' borrowed_variance,\n    effect_error, covariance, control_variance, plain_estimate, plain_error, wald, wald_df' %}
 {%- set family = cuped_sql._group_window(d, 'metric_index, segment_name, target') %}
 {%- set flush = d.flush_scaled %}
 {%- set deviate = 'sqrt(df * ' ~ cuped_sql._log1p('power(' ~ flush.format('{0}') ~ ', 2) / df') ~ ')' %}
 {%- set log_alpha = 'ln(' ~ cuped_sql._float_literal(d, method.alpha) ~ ')' %}
 {%- set tails = {'log_p': ('effect_y', 'df', none)} %}
-{#- The first guess at a quantile is Pólya's, for the normal distribution. #}
+{#- The first guess at a quantile is Pólya's, for the normal distribution: y² = -π/2 · ln(p·(2 - p)). #}
 {%- set guess = 'case when df > 0 and {0} is not null then sqrt(1e-18 + 1.57 * abs({0} + ln(2 - exp(least(greatest({0}, -600), 0))))) end' -%}
 cuped_nodes as {{ d.step_hint }}(
   select exp(2 * (e - 1 / e)) as node, 0.1 * (e + 1 / e) as width
-  from (select exp({{ d.double.format('i - 50') }} / 20) as e from {{ cuped_sql._integers(0, 100) }} as steps) as grid
+  from (select exp({{ d.double.format('i - 50') }} / 20) as e from {{ cuped_sql._integers(d, 0, 100) }} as steps) as grid
 ),
 {%- if plan.segments %}
-  {%- set columns = columns ~ ', peers, deviation' %}
+  {%- set columns = columns ~ ', n_values, deviation' %}
   {%- do tails.update({'deviation_log_p': ('deviation_y', 'df', none)}) %}
 {#- Thin segment values can reject on their degrees of freedom alone. Their deviations go on the normal
-    scale, about a centre whose weights lean towards the typical variance for their size. #}
-cuped_peers as {{ d.step_hint }}(
+    scale, about a centre whose weights lean towards the typical variance for their size. This is `heterogeneity`
+    in cuped_sql/stats/checks.py, which explains the constants. #}
+  {%- set thin_bias, prior_df, least_df_above_2 = 0.2, 10, 0.5 %}
+cuped_segment_values as {{ d.step_hint }}(
   select
     *,
-    power(effect_error * unit_size / min(effect_error * unit_size) {{ family }}, 2) as spread,
+    power(effect_error * unit_size / min(effect_error * unit_size) {{ family }}, 2) as relative_variance,
     n_t * n_c / nullif(n_t + n_c, 0) as n_pair,
-    count(effect_error) {{ family }} as peers,
-    sum(case when df > 2.5 then 2 / (df - 2) when df > 0 then 4 end) {{ family }} > 0.2 * sqrt(2 * count(effect_error) {{ family }}) as thin
+    count(effect_error) {{ family }} as n_values,
+    sum(case when df > 0 then 2 / greatest(df - 2, {{ least_df_above_2 }}) end) {{ family }}
+      > {{ thin_bias }} * sqrt(2 * count(effect_error) {{ family }}) as thin
   from cuped_effects
 ),
 cuped_precisions as {{ d.step_hint }}(
   select
     *,
     case when thin and df > 0
-      then (df + 10) / (df * spread + 10 * sum(df * spread * n_pair) {{ family }} / sum(df) {{ family }} / n_pair)
-      else 1 / spread end as weight
-  from cuped_peers
+      then (df + {{ prior_df }}) / (df * relative_variance + {{ prior_df }} * sum(df * relative_variance * n_pair) {{ family }} / sum(df) {{ family }} / n_pair)
+      else 1 / relative_variance end as weight
+  from cuped_segment_values
 ),
 cuped_deviations as {{ d.step_hint }}(
   select
@@ -57,11 +61,11 @@ cuped_deviates as {{ d.step_hint }}(
 ),
 cuped_newton_1 as {{ d.step_hint }}({{ cuped_sql._student_select('cuped_deviates', columns, dict(tails, critical_1=('critical_0', 'df', log_alpha))) }}
 ),
-{%- set columns = columns ~ ', ' ~ tails | join(', ') %}
+{%- set columns, normal_df = columns ~ ', ' ~ tails | join(', '), '1e15' %}
 {%- for step in [2, 3, 4] %}
   {%- set source, steps = 'cuped_newton_' ~ (step - 1), {'critical_' ~ step: ('critical_' ~ (step - 1), 'df', log_alpha)} %}
   {%- if plan.segments %}
-    {%- do steps.update({'normal_' ~ step: ('normal_' ~ (step - 1), '1e15', 'deviation_log_p')}) %}
+    {%- do steps.update({'normal_' ~ step: ('normal_' ~ (step - 1), normal_df, 'deviation_log_p')}) %}
     {%- set source = '(select *, {0} as normal_1 from {1}) as guesses'.format(guess.format('deviation_log_p'), source) if loop.first else source %}
   {%- endif %}
 cuped_newton_{{ step }} as {{ d.step_hint }}({{ cuped_sql._student_select(source, columns, steps) }}
@@ -75,14 +79,14 @@ cuped_quantiles as {{ d.step_hint }}(
       when critical_4 * critical_4 / df < 460 then sqrt(df * (exp(critical_4 * critical_4 / df) - 1))
     end as critical
   {%- if plan.segments %},
-    sum(power(coalesce(normal_4, {{ flush.format('deviation') }}), 2)) {{ family }} as disagreement
+    sum(power(coalesce(normal_4, {{ flush.format('deviation') }}), 2)) {{ family }} as cochran_q
   {%- endif %}
   from cuped_newton_4
 ),
 {%- set tests = {
   'srm_p_value': ('mismatch', method.allocation | length - 1) if method.allocation else none,
-  'balance_p_value': ('imbalance', 'tested') if shape.covariates else none,
-  'heterogeneity_p_value': ('disagreement', '(peers - 1)') if plan.segments else none,
+  'balance_p_value': ('wald', 'wald_df') if shape.covariates else none,
+  'heterogeneity_p_value': ('cochran_q', '(n_values - 1)') if plan.segments else none,
 } %}
 cuped_tested as {{ d.step_hint }}(
   select
@@ -92,7 +96,7 @@ cuped_tested as {{ d.step_hint }}(
     {{ cuped_sql._chi_square_tail(*test) if test else d.double.format('null') }} as {{ name }}
   {%- endfor %}
   from cuped_quantiles cross join cuped_nodes
-  group by {{ columns }}, critical{{ ', disagreement' if plan.segments }}
+  group by {{ columns }}, critical{{ ', cochran_q' if plan.segments }}
 )
 {%- endmacro %}
 
@@ -102,7 +106,7 @@ cuped_tested as {{ d.step_hint }}(
 {% endmacro %}
 
 
-{#- With y² = df·ln(1 + t²/df) and x = 1 - exp(-y²/df), Craig's form of Student's two-sided tail is
+{#- With y² = df·ln(1 + t²/df) and x = 1 - exp(-y²/df), Craig's integral for Student's two-sided tail is
 
       p = exp(-y²/2) · ∫ (1 + x·exp(2s))^(-df/2) / (π·cosh s) ds
 

@@ -4,7 +4,8 @@
       covariates  those of them that are a covariate of some metric
       flags       position -> the covariate whose NULLs it marks
       pivots      covariates and flags, in the order in which they are partialled out
-    A position that a metric has no use for holds zeros. `carried` is what every step passes on. -#}
+    A position that a metric has no use for holds zeros. `carried` names the columns that every step
+    passes on and groups by, so each must be the same on all the rows of a fit. -#}
 {% macro _matrix_shape(plan) %}
   {% set sizes, firsts, outcomes = [], [], [] %}
   {% for metric in plan.metrics %}
@@ -29,18 +30,34 @@
 {% endmacro %}
 
 
-{#- The sum of the products of two columns, with each NULL covariate filled. -#}
+{#- shape.carried as a select list, in which `computed` gives some of the columns an expression. -#}
+{% macro _carried_columns(shape, computed) -%}
+{%- for name in shape.carried.split(',') | map('trim') %}
+  {{- computed[name] ~ ' as ' if name in computed }}{{ name }}{{ ', ' if not loop.last }}
+{%- endfor %}
+{%- endmacro %}
+
+
+{#- The relative error that a sum over this many rows can hold: 2^-53 for each, and at least 1e-12. -#}
+{% macro _rounding(rows) -%}
+greatest(1e-12, {{ rows }} / {{ 2 ** 53 }})
+{%- endmacro %}
+
+
+{#- The sum of the products of columns i and j, with each NULL covariate filled. On the rows where its source
+    column (a or b) is NULL, a covariate is its fill and a flag is 1. On the others a flag is 0. -#}
 {% macro _filled_products(shape) %}
   {% set products = {} %}
   {% for i in shape.all %}
     {% for j in shape.all[i - 1:] %}
       {% set a, b = shape.flags.get(i, i), shape.flags.get(j, j) %}
-      {% set both = 'absent_' ~ a if a == b else 'gap_count_' ~ [a, b] | sort | join('_') %}
-      {% set a_fill, b_fill = ('' if i in shape.flags else 'fill_' ~ a ~ ' * '), ('' if j in shape.flags else 'fill_' ~ b ~ ' * ') %}
+      {% set a_fill = '' if i in shape.flags else 'fill_' ~ a ~ ' * ' %}
+      {% set b_fill = '' if j in shape.flags else 'fill_' ~ b ~ ' * ' %}
+      {% set both_null = 'absent_' ~ a if a == b else 'gap_count_' ~ [a, b] | sort | join('_') %}
       {% set terms = ['product_' ~ i ~ '_' ~ j] if j not in shape.flags else [] %}
       {% if a != b and i not in shape.flags and b in shape.covariates %}{% do terms.append(b_fill ~ 'gap_sum_' ~ a ~ '_' ~ b) %}{% endif %}
       {% if a != b and j not in shape.flags and a in shape.covariates %}{% do terms.append(a_fill ~ 'gap_sum_' ~ b ~ '_' ~ a) %}{% endif %}
-      {% if a in shape.covariates and b in shape.covariates %}{% do terms.append(a_fill ~ b_fill ~ both) %}{% endif %}
+      {% if a in shape.covariates and b in shape.covariates %}{% do terms.append(a_fill ~ b_fill ~ both_null) %}{% endif %}
       {% do products.update({(i, j): terms | join(' + '), (j, i): terms | join(' + ')}) %}
     {% endfor %}
   {% endfor %}
@@ -55,10 +72,10 @@
 {% macro _matrix_ctes(d, shape) -%}
 {%- set fit = 'over (partition by metric_index, segment, segment_value)' %}
 {%- set products = cuped_sql._filled_products(shape) %}
-{%- set totals, scales = {}, {} %}
+{%- set log2_of_e, totals, scales = 1.4427, {}, {} %}
 {%- for j in shape.all %}
-  {%- set gaps = ' + fill_{0} * absent_{0}'.format(j) if j in shape.covariates else '' %}
-  {%- do totals.update({j: 'absent_' ~ shape.flags[j] if j in shape.flags else 'sum_' ~ j ~ gaps}) %}
+  {%- set filled = ' + fill_{0} * absent_{0}'.format(j) if j in shape.covariates else '' %}
+  {%- do totals.update({j: 'absent_' ~ shape.flags[j] if j in shape.flags else 'sum_' ~ j ~ filled}) %}
   {%- do scales.update({j: '1' if j in shape.flags else 'scale_' ~ j}) %}
 {%- endfor -%}
 cuped_fits as {{ d.step_hint }}(
@@ -70,28 +87,31 @@ cuped_fits as {{ d.step_hint }}(
   {%- endfor %}
   {%- for j in shape.numbers %}
     {%- set size = 'sqrt(abs(sum(product_{0}_{0}) {1})) + case when outcomes >= {0} then abs(shift_{0}) else 0 end'.format(j, fit) %}
-    case when fault is null then coalesce(power(2, floor(1.4427 * ln(nullif({{ size }}, 0)))), 1) else 1 end as scale_{{ j }},
+    case when fault is null then coalesce(power(2, floor({{ log2_of_e }} * ln(nullif({{ size }}, 0)))), 1) else 1 end as scale_{{ j }},
   {%- endfor %}
     dense_rank() over (order by metric_index, segment, segment_value) as fit,
-    fault is null and n > 0 as live
+    fault is null and n > 0 as usable
   from cuped_checked
 ),
 cuped_gram as {{ d.step_hint }}(
   select
-    metric_index, metric_name, coalesce(segment, 'all') as segment_name, coalesce(segment_value, 'all') as segment_level,
-    case when coalesce(fault, '') not in ('no_rows', 'too_many_variants', 'null_units', 'repeated_units', 'unplanned_variant')
-      then mismatch end as mismatch,
-    control, fault, notes, fit, variant, arm, arms, control_arm, outcomes, i,
-    case when live then n else 0 end as n,
+    {{ cuped_sql._carried_columns(shape, {
+      'segment_name': "coalesce(segment, 'all')",
+      'segment_level': "coalesce(segment_value, 'all')",
+      'mismatch': "case when coalesce(fault, '') not in ('no_rows', 'too_many_variants', 'null_units', 'repeated_units',"
+        ~ " 'unplanned_variant') then mismatch end",
+    }) }},
+    fit, variant, arm, arms, control_arm, outcomes, i,
+    case when usable then n else 0 end as n,
     case i {%- for j in shape.numbers %} when {{ j }} then label_{{ j }}{% endfor %} end as label,
     case i {%- for j in shape.numbers %} when {{ j }} then scale_{{ j }}{% endfor %} else 1 end as scale,
     case when fault is not null or i > outcomes then 0 {%- for j in shape.outcomes %} when i = {{ j }} then shift_{{ j }}{% endfor %} end as shift,
-    case when not live then 0 {%- for i in shape.all %} when i = {{ i }} then {{ totals[i] }}{% endfor %} end as total
+    case when not usable then 0 {%- for i in shape.all %} when i = {{ i }} then {{ totals[i] }}{% endfor %} end as total
   {%- for j in shape.all %},
-    case when not live then 0 {%- for i in shape.all %} when i = {{ i }} then {{ products[i, j] }}{% endfor %} end / {{ scales[j] }} as g_{{ j }},
-    case when live then ({{ totals[j] }}) / nullif(n, 0) / {{ scales[j] }} else 0 end as mean_{{ j }}
+    case when not usable then 0 {%- for i in shape.all %} when i = {{ i }} then {{ products[i, j] }}{% endfor %} end / {{ scales[j] }} as g_{{ j }},
+    case when usable then ({{ totals[j] }}) / nullif(n, 0) / {{ scales[j] }} else 0 end as mean_{{ j }}
   {%- endfor %}
-  from cuped_fits cross join {{ cuped_sql._integers(1, shape.all | length) }} as positions
+  from cuped_fits cross join {{ cuped_sql._integers(d, 1, shape.all | length) }} as positions
   where case {%- for i, j in shape.flags.items() %} when i = {{ i }} then nulls_{{ j }}{% endfor %} when i <= numbers then 1 else 0 end > 0
 ),
 cuped_scatter as {{ d.step_hint }}(
@@ -100,7 +120,7 @@ cuped_scatter as {{ d.step_hint }}(
     fit, variant, arm, arms, control_arm, outcomes, i, n, label, scale, shift / scale as shift,
     {{ d.flush_scaled.format('coalesce(total / nullif(n, 0) / scale, 0)') }} as centre,
     abs(case i {%- for j in shape.all %} when {{ j }} then {{ d.flush_scaled.format('g_' ~ j ~ ' / scale') }}{% endfor %} end) as squares,
-    greatest(1e-12, n / 9007199254740992) as rounding
+    {{ cuped_sql._rounding('n') }} as rounding
   {%- for j in shape.all %},
     {{ d.flush_scaled.format('mean_' ~ j) }} as centre_{{ j }},
     {{ d.flush_scaled.format('(g_{0} - total * mean_{0}) / scale'.format(j)) }} as s_{{ j }}

@@ -15,16 +15,17 @@
 {%- set sides = {'t': 'target', 'c': 'control_arm'} %}
 {%- set adjusts = shape.pivots and method.estimator != 'unadjusted' %}
 {%- set passes = 2 if adjusts and shape.covariates | length > 1 else 1 %}
+{%- set jobs = [[0, "'adjusted'"], [1, "'plain'"], [2, "'balance'"], [3, "'overall'"]] %}
 {%- set counted = "case when job = 'overall' and n < 2 then 0 else n end" %}
 {%- set columns = 'fit, target, treatment, job, task, arm, control_arm, outcomes, i, n, label, scale, shift, noise, rounding,'
-  ~ '\n    n_t, n_c, n_all, offset_t, offset_c, offset_own, floor_t, floor_c, s_' ~ shape.all | join(', s_') -%}
+  ~ '\n    n_t, n_c, n_all, offset_t, offset_c, offset_own, mean_noise_t, mean_noise_c, s_' ~ shape.all | join(', s_') -%}
 cuped_pairs as {{ d.step_hint }}(
   select
     cuped_scatter.*,
     targets.i as target,
     max(case when arm = targets.i and arms <= {{ shape.most_variants }} and arm <> control_arm then variant end)
       {{ cuped_sql._group_window(d, 'metric_index, targets.i') }} as treatment
-  from cuped_scatter cross join {{ cuped_sql._integers(1, shape.most_variants) }} as targets
+  from cuped_scatter cross join {{ cuped_sql._integers(d, 1, shape.most_variants) }} as targets
   where targets.i = case
     when arms not between 2 and {{ shape.most_variants }} then 1
     when targets.i <= arms and targets.i <> control_arm then targets.i
@@ -38,8 +39,8 @@ cuped_jobs as {{ d.step_hint }}(
       then sum({{ counted }} * centre) {{ across }} / greatest(sum({{ counted }}) {{ across }}, 1) else 0 end as offset_own,
     sqrt(rounding * squares) as noise
   from (
-    select *, (fit * {{ shape.most_variants }} + target) * 4 + job_index as task
-    from cuped_pairs cross join (values (0, 'adjusted'), (1, 'plain'), (2, 'balance'){{ ", (3, 'overall')" if adjusts }}) as jobs (job_index, job)
+    select *, (fit * {{ shape.most_variants }} + target) * {{ jobs | length }} + job_index as task
+    from cuped_pairs cross join {{ cuped_sql._values(d, jobs if adjusts else jobs[:-1], 'jobs', ['job_index', 'job']) }}
     where case job when 'plain' then i <= outcomes when 'balance' then arm in (target, control_arm) else true end
   ) as tasks
 ),
@@ -50,11 +51,11 @@ cuped_pooled as {{ d.step_hint }}(
     {%- set own = 'sum(case when arm = ' ~ arm ~ ' then {0} else 0 end) ' ~ across %}
     {{ own.format('n') }} as n_{{ side }},
     {{ own.format('offset_own') }} as offset_{{ side }},
-    {{ own.format('rounding * sqrt(squares / greatest(n, 1))') }} as floor_{{ side }},
+    {{ own.format('rounding * sqrt(squares / greatest(n, 1))') }} as mean_noise_{{ side }},
   {%- endfor %}
     sum(n) {{ across }} as n_all,
     min(arm) {{ across }} as first_arm,
-    sqrt(greatest(1e-12, sum(n) {{ across }} / 9007199254740992) * sum(squares) {{ across }}) as blur
+    sqrt({{ cuped_sql._rounding('sum(n) ' ~ across) }} * sum(squares) {{ across }}) as pooled_noise
   {%- for j in shape.all %},
     sum(s_{{ j }} + n_between * offset_own * centre_{{ j }}) {{ across }} as pooled_{{ j }}
   {%- endfor %}
@@ -63,14 +64,14 @@ cuped_pooled as {{ d.step_hint }}(
 cuped_allowed_0 as {{ d.step_hint }}(
   select
     {{ shape.carried }},
-    {{ columns }}, blur, pooled_{{ shape.all | join(', pooled_') }},
+    {{ columns }}, pooled_noise, pooled_{{ shape.all | join(', pooled_') }},
     case when i > outcomes{{ " and job = 'balance'" if not adjusts }} then 1 else 0 end as allowed_0,
-    case when case i {%- for j in shape.all %} when {{ j }} then pooled_{{ j }}{% endfor %} end > blur * blur then 1 else 0 end as varies
+    case when case i {%- for j in shape.all %} when {{ j }} then pooled_{{ j }}{% endfor %} end > pooled_noise * pooled_noise then 1 else 0 end as varies
   from cuped_pooled
   where job in ('adjusted', 'plain') or arm = first_arm
 ),
 {%- for pass in range(passes) %}
-  {%- set carried = shape.carried ~ ',\n    ' ~ columns ~ ', blur, varies, allowed_' ~ pass
+  {%- set carried = shape.carried ~ ',\n    ' ~ columns ~ ', pooled_noise, varies, allowed_' ~ pass
     ~ ('' if loop.last else ', pooled_' ~ shape.all | join(', pooled_')) %}
 {{ cuped_sql._partialling_ctes(d, shape, pass, loop.last, carried) }},
   {%- if adjusts %}
@@ -85,14 +86,14 @@ cuped_allowed_0 as {{ d.step_hint }}(
   .format(passes - 1, passes, cuped_sql._group_window(d, 'fit, target'), kept) %}
 cuped_solved as {{ d.step_hint }}(
   select
-    {{ shape.carried.replace('fault', "case when " ~ unsettled ~ " then 'confounded' else fault end as fault") if passes > 1 else shape.carried }},
+    {{ cuped_sql._carried_columns(shape, {'fault': "case when " ~ unsettled ~ " then 'confounded' else fault end"} if passes > 1 else {}) }},
     {{ columns }}, {{ kept }} as kept,
   {%- for m in shape.outcomes %}
     case when i = {{ m }} and outcomes >= {{ m }} then 1 when outcomes >= {{ m }} and {{ kept }} = 1 and job = 'adjusted'
       then {{ d.flush_scaled.format('-theta_' ~ m ~ last) }} else 0 end as residual_{{ m }},
   {%- endfor %}
   {%- for side in sides %}
-    {{ kept }} * {{ d.flush_scaled.format('reach_' ~ side ~ last) }} as reach_{{ side }},
+    {{ kept }} * {{ d.flush_scaled.format('x_weight_' ~ side ~ last) }} as x_weight_{{ side }},
   {%- endfor %}
     {{ kept }} * (0 {%- for j in shape.pivots %} + w_{{ j }}{{ last }} * s_{{ j }}{% endfor %}) as leverage
   from {{ 'cuped_allowed_' ~ passes if adjusts else 'cuped_step' ~ last }}
@@ -102,12 +103,13 @@ cuped_solved as {{ d.step_hint }}(
 
 
 {#- Frisch-Waugh-Lovell: each step takes one covariate out of every other column. In the end w is the
-    inverse of the covariates' matrix, theta the slopes, and reach that inverse times a variant's offset.
+    inverse of the covariates' matrix, theta the slopes, and x_weight that inverse times a variant's offset from
+    the pooled means: a row's weight in that variant's adjusted mean falls by x_weight . x.
     A covariate is constant or collinear if what is left of it is within the rounding of its parts.
     A pass before the final one only finds those, so it keeps just the columns of w that are still to come. -#}
 {% macro _partialling_ctes(d, shape, pass, final, carried) -%}
 {%- set within = cuped_sql._group_window(d, 'task, arm') %}
-{%- set starts = {'reach_t': 'offset_t', 'reach_c': 'offset_c'} if final else {} %}
+{%- set starts = {'x_weight_t': 'offset_t', 'x_weight_c': 'offset_c'} if final else {} %}
 {%- for m in shape.outcomes if final %}{% do starts.update({'theta_' ~ m: 'pooled_' ~ m}) %}{% endfor %}
 {%- for j in shape.pivots %}{% do starts.update({'w_' ~ j: 'pooled_' ~ j}) %}{% endfor %}
 {%- set solved = starts | list -%}
@@ -125,22 +127,22 @@ cuped_pivot{{ now }} as {{ d.step_hint }}(
   {%- for name in solved %}
     sum(case when i = {{ p }} then {{ d.flush_scaled.format(name ~ was) }} else 0 end) {{ within }} as {{ name }}_p,
   {%- endfor %}
-    sum(case when i = {{ p }} then allowed_{{ pass }} * {{ factor }} else 0 end) {{ within }} as rest,
-    sum(blur * case when i = {{ p }} then 1 else kept{{ was }} * abs({{ factor }}) end) {{ within }} as bound
+    sum(case when i = {{ p }} then allowed_{{ pass }} * {{ factor }} else 0 end) {{ within }} as remainder,
+    sum(pooled_noise * case when i = {{ p }} then 1 else kept{{ was }} * abs({{ factor }}) end) {{ within }} as remainder_noise
   from cuped_step{{ was }}
 ),
 cuped_step{{ now }} as {{ d.step_hint }}(
   select
     {{ carried }},
   {%- for name in solved %}
-    stays * {{ name }}{{ was }} + gain * {{ name }}_p as {{ name }}{{ now }},
+    stays * {{ name }}{{ was }} + multiplier * {{ name }}_p as {{ name }}{{ now }},
   {%- endfor %}
-    {{ 'gain as w_' ~ p ~ now ~ ', ' if final }}kept{{ was }} + 1 - stays as kept{{ now }}
+    {{ 'multiplier as w_' ~ p ~ now ~ ', ' if final }}kept{{ was }} + 1 - stays as kept{{ now }}
   from (
     select
       *,
-      case when rest > bound * bound then case when i = {{ p }} then 1 else -({{ factor }}) end / nullif(rest, 0) else 0 end as gain,
-      case when rest > bound * bound and i = {{ p }} then 0 else 1 end as stays
+      case when remainder > remainder_noise * remainder_noise then case when i = {{ p }} then 1 else -({{ factor }}) end / nullif(remainder, 0) else 0 end as multiplier,
+      case when remainder > remainder_noise * remainder_noise and i = {{ p }} then 0 else 1 end as stays
     from cuped_pivot{{ now }}
   ) as tested
 )
@@ -150,21 +152,25 @@ cuped_step{{ now }} as {{ d.step_hint }}(
 
 
 {#- A column that varies between variants and not within them is confounded with the effect, and its whole
-    covariate goes: the value and its flag. -#}
+    covariate goes: the value and its flag. Such a column passes a test in the `overall` job that it fails in
+    `adjusted`. The tests are that it varies at all, and that it is kept beside the columns before it. -#}
 {% macro _confounding_cte(d, shape, pass, carried) -%}
 {%- set last = '_' ~ pass ~ '_' ~ shape.pivots | length %}
-{%- set flag = 'i > ' ~ shape.numbers | length %}
-{%- set covariate = cuped_sql._group_window(d, 'fit, target, case when {0} then i - {1} else i end'.format(flag, shape.flags | length)) -%}
+{%- set is_flag = 'i > ' ~ shape.numbers | length %}
+{%- set covariate = 'case when {0} then i - {1} else i end'.format(is_flag, shape.flags | length) %}
+{%- set confounded = [] %}
+{%- for column in [is_flag, 'not ' ~ is_flag] %}
+  {%- for test in ['kept' ~ last, 'varies'] %}
+    {%- set evidence = "case job when 'overall' then {0} when 'adjusted' then 1 - {0} end".format(test) %}
+    {%- set in_both_jobs = 'min(case when {0} then {1} end) '.format(column, evidence) %}
+    {%- do confounded.append(in_both_jobs ~ cuped_sql._group_window(d, 'fit, target, ' ~ covariate)) %}
+  {%- endfor %}
+{%- endfor -%}
 cuped_allowed_{{ pass + 1 }} as {{ d.step_hint }}(
   select
     {{ carried }},
     case when job <> 'balance' and 1 in (
-  {%- for rows in [flag, 'not ' ~ flag] %}
-    {%- for fitted in ['kept' ~ last, 'varies'] %}
-      min(case when {{ rows }} then case job when 'overall' then {{ fitted }} when 'adjusted' then 1 - {{ fitted }} end end)
-        {{ covariate }}{{ ',' if loop.first or rows == flag }}
-    {%- endfor %}
-  {%- endfor %}
+      {{ confounded | join(',\n      ') }}
     ) then 0 else allowed_{{ pass }} end as allowed_{{ pass + 1 }}
   from cuped_step{{ last }}
 )
