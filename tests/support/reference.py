@@ -281,18 +281,20 @@ def add_adjusted_p_values(rows, correction):
 
 
 def add_heterogeneity(rows):
-    """The Wald test that each value's effect less the first value's is 0."""
+    """The textbook Wald test that each value's effect less the first value's is 0.
+
+    That is a large-sample test, so with small values the reference has no answer and leaves the column out.
+    tests/stats/test_heterogeneity.py holds those to their error rate.
+    """
     groups = {}
     for (metric, segment, _, variant), row in rows.items():
         groups.setdefault((metric, segment, variant), []).append(row)
     for group in (group for group in groups.values() if len(group) > 1):
-        estimates, errors = np.array([[row["estimate"], row["std_error"]] for row in group]).T
-        gaps, spread = estimates[1:] - estimates[0], np.diag(errors[1:] ** 2) + errors[0] ** 2
-        statistic = gaps @ np.linalg.solve(spread, gaps)
-        df, n_c, n_t = np.array([[row["df"], row["n_control"], row["n_treatment"]] for row in group]).T
-        if sum(2 / np.maximum(df - 2, 0.5)) > 0.2 * np.sqrt(2 * len(group)):  # thin values
-            typical = np.average(errors**2 / (1 / n_c + 1 / n_t), weights=df) * (1 / n_c + 1 / n_t)
-            centre = np.average(estimates, weights=(df + 10) / (df * errors**2 + 10 * typical))
-            statistic = sum(stats.norm.isf(stats.t.sf(abs(estimates - centre) / errors, df)) ** 2)
+        estimates, errors, df = np.array([[row["estimate"], row["std_error"], row["df"]] for row in group]).T
+        contrasts, covariance = estimates[1:] - estimates[0], np.diag(errors[1:] ** 2) + errors[0] ** 2
+        p_value = stats.chi2.sf(contrasts @ np.linalg.solve(covariance, contrasts), len(contrasts))
         for row in group:
-            row["heterogeneity_p_value"] = stats.chi2.sf(statistic, len(gaps))
+            if df.min() >= max(30, 3 * len(group)):
+                row["heterogeneity_p_value"] = p_value
+            else:
+                del row["heterogeneity_p_value"]
