@@ -11,7 +11,7 @@ from cuped_sql import limits
 from cuped_sql.errors import Problem, SpecError, counted
 from cuped_sql.moments import guards
 from cuped_sql.moments.batches import batches
-from cuped_sql.moments.measured import Measured, measure, recall
+from cuped_sql.moments.measured import Measured, from_stored, measure
 from cuped_sql.moments.plan import Plan, make_plan
 from cuped_sql.readout.tabulate import tabulate
 from cuped_sql.results import Results
@@ -54,7 +54,9 @@ def from_moments(experiment: Experiment, rows: Any, as_of: date | str | None = N
     """
     source = source_of(comparing(experiment), as_of)
     plan = make_plan(experiment, Dialect("duckdb"), Relation("", "the moments"), None)
-    return _results(experiment, recall(plan, rows, experiment.error_type), (), source.as_of, source.running)
+    return _results(
+        experiment, from_stored(plan, rows, experiment.error_type), (), source.as_of, source.running
+    )
 
 
 def plan_without_rows(source: Source[Any], dialect: Dialect, warehouse: Warehouse | None) -> Plan:

@@ -19,9 +19,9 @@ def metric_notes(cells: Cells) -> list[str]:
     metric, notes = cells.metric, []
     if dropped := round(cells.keys.rows[cells.keys.overall].sum() - cells.total("n")):
         notes.append(counted(dropped, "row with a NULL value dropped"))
-    for column, cap in zip(metric.outcomes, metric.caps, strict=False):
+    for column, cap in zip(metric.outcomes, cells.learnt.caps, strict=False):
         notes.append(f"{column.label} capped at {cap:.6g}")
-    for j in cells.gaps:
+    for j in cells.flags:
         if cells.total(f"count_{j}"):
             rows = counted(cells.nulls(j), "row")
             notes.append(f"{metric.columns[j - 1].label} is NULL on {rows}, kept with a flag")
@@ -51,8 +51,8 @@ def row_notes(plan: Plan, batch: Batch, effects: Effects, lift: Array) -> Array:
         notes[at] += (f"{names} left out of the fit as constant or collinear",)
 
     for note, applies in (
-        (SHARED_SLOPES, effects.stand_in),
-        (WIDENED, effects.widened),
+        (SHARED_SLOPES, effects.shared_slopes),
+        (WIDENED, effects.borrowed_variance),
         (NO_LIFT, np.isnan(lift)),
     ):
         for at in np.flatnonzero(ok & applies.ravel()).tolist():

@@ -87,7 +87,7 @@ def _numbers(experiment: Experiment, batch: Batch, found: Comparison) -> dict[st
     estimate, error = effects.estimate, np.sqrt(effects.variance)
     t = decisions.critical(effects.df, experiment.alpha)
     spread = effects.variance, effects.covariance, effects.control_variance
-    lift = decisions.lift(estimate, effects.control_level, spread, t)
+    lift = decisions.lift(estimate, effects.mean_control, spread, t)
     p_seq, width = decisions.always_valid(
         estimate / error, n[:, :1] + n[:, 1:], experiment.planned_units, experiment.alpha
     )
@@ -104,8 +104,8 @@ def _numbers(experiment: Experiment, batch: Batch, found: Comparison) -> dict[st
     return {
         "n_control": np.broadcast_to(n[:, :1], estimate.shape),
         "n_treatment": n[:, 1:],
-        "mean_control": effects.control_level,
-        "mean_treatment": effects.level,
+        "mean_control": effects.mean_control,
+        "mean_treatment": effects.mean_treatment,
         "estimate": estimate,
         "std_error": error,
         "statistic": estimate / error,
@@ -122,6 +122,6 @@ def _numbers(experiment: Experiment, batch: Batch, found: Comparison) -> dict[st
         "std_error_unadjusted": np.sqrt(found.unadjusted.variance),
         "variance_reduction": 1 - effects.variance / found.unadjusted.variance,
         "balance_p_value": found.balance_p_value,
-        "estimator": np.where(effects.stand_in, "cuped", experiment.estimator),
+        "estimator": np.where(effects.shared_slopes, "cuped", experiment.estimator),
         "status": effects.status,
     }

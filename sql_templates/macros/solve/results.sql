@@ -27,7 +27,7 @@ cuped_ranked as {{ d.step_hint }}(
     count(p_value) over ({{ family }}) as family_size,
     dense_rank() over ({{ family }} order by p_value nulls last, metric_index, fit, target) as place,
     {{ d.flush_scaled.format('effect / effect_error') }} as statistic,
-    case when critical * sqrt(abs(control_variance)) < abs(level_c) then abs(level_c) end as baseline,
+    case when critical * sqrt(abs(control_variance)) < abs(mean_c) then abs(mean_c) end as baseline,
     case when status = 'ok' then (n_t + n_c) * (ln(1 - 2 * ln({{ alpha }})) - 2 * ln({{ alpha }})) / {{ method.planned_units }} end as mixed
   from cuped_tested
 ),
@@ -36,7 +36,7 @@ cuped_relative as {{ d.step_hint }}(
     *,
     effect / baseline as lift,
     power(effect_error / baseline, 2) as own_part,
-    sign(level_c) * covariance / baseline / baseline as shared_part,
+    sign(mean_c) * covariance / baseline / baseline as shared_part,
     control_variance / baseline / baseline as base_part,
     nullif(1 - critical * critical * (control_variance / baseline / baseline), 0) as room,
     ln(mixed + 1) / 2 - statistic * statistic * mixed / (2 * (mixed + 1)) as log_p_seq,
@@ -56,8 +56,8 @@ select
   coalesce(control, {{ cuped_sql._literal(d, method.control) }}) as control,
   cast(case when fault is null then n_c end as bigint) as n_control,
   cast(case when fault is null then n_t end as bigint) as n_treatment,
-  case when fault is null then level_c * unit_size end as mean_control,
-  case when fault is null then level_t * unit_size end as mean_treatment,
+  case when fault is null then mean_c * unit_size end as mean_control,
+  case when fault is null then mean_t * unit_size end as mean_treatment,
   effect * unit_size as estimate,
   effect_error * unit_size as std_error,
   statistic,
@@ -84,7 +84,8 @@ select
   1 - {{ alpha }} as conf_level,
   status,
   nullif(substr(notes
-    || coalesce(fit_notes, '')
+    || coalesce('; ' || unused_covariates || ' left out of the fit as constant or collinear', '')
+    || case when borrowed_variance = 1 then {{ cuped_sql._literal(d, "; the smaller variant does not vary, so it is given the other's variance") }} else '' end
     || case when status = 'confounded' then '; several covariates go with the variant here. Use fewer, or from_moments' else '' end
     || case when status = 'ok' and lift is null then '; no lift, because the control mean cannot be told from 0' else '' end,
     3), '') as notes
