@@ -1,25 +1,16 @@
-"""The one way through: spec, plan, SQL, moments, fit, rows."""
+"""The one way through: spec, source, plan, moments, readout."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from typing import Any
 
-import numpy as np
-
-from cuped_sql import limits
-from cuped_sql.errors import Problem, SpecError, counted
-from cuped_sql.moments import guards
-from cuped_sql.moments.batches import batches
-from cuped_sql.moments.measured import Measured, from_stored, measure
+from cuped_sql.errors import Problem, SpecError
+from cuped_sql.moments.measured import from_stored, measure
 from cuped_sql.moments.plan import Plan, make_plan
 from cuped_sql.readout.tabulate import tabulate
 from cuped_sql.results import Results
 from cuped_sql.sources import opened, source_of
 from cuped_sql.sources.base import Relation, Source
 from cuped_sql.spec.experiment import Experiment, checked
-from cuped_sql.stats.checks import sample_ratio
-from cuped_sql.stats.effects import compare
 from cuped_sql.warehouse import Warehouse, connect
 from cuped_sql.warehouse.render import Dialect
 
@@ -54,59 +45,22 @@ def from_moments(experiment: Experiment, rows: Any, as_of: date | str | None = N
     """
     source = source_of(comparing(experiment), as_of)
     plan = make_plan(experiment, Dialect("duckdb"), Relation("", "the moments"), None)
-    return _results(
-        experiment, from_stored(plan, rows, experiment.error_type), (), source.as_of, source.running
-    )
+    measured = from_stored(plan, rows, experiment.error_type)
+    return Results(experiment, *tabulate(experiment, measured, (), source.as_of, source.running))
 
 
 def plan_without_rows(source: Source[Any], dialect: Dialect, warehouse: Warehouse | None) -> Plan:
     return make_plan(source.experiment, dialect, source.relation(dialect, warehouse), warehouse)
 
 
-def analyze_source(source: Source[Any], connection: Any) -> Results:
-    experiment = comparing(source.experiment)
+def analyze_source(source: Source[Any], connection: Any, *, repeated_look: bool = False) -> Results:
+    """`repeated_look` marks the experiment as running, where the source cannot tell."""
+    experiment, running = source.experiment, source.running or repeated_look
     with opened(source, connection) as (warehouse, relation):
         plan = make_plan(experiment, warehouse.dialect, relation, warehouse)
         measured = measure(warehouse, plan, relation, experiment.error_type)
-        results = _results(
-            experiment, measured, list(map(str, relation.notes)), source.last_day, source.running
-        )
-    return replace(results, sql=(*relation.sent, *results.sql))
-
-
-def _results(
-    experiment: Experiment, measured: Measured, notes: Sequence[str], as_of: date | None, running: bool
-) -> Results:
-    plan, keys, se_type = measured.plan, measured.cells[0].keys, measured.se_type
-    variants = guards.order_variants(plan, experiment.control, keys)
-    assigned = {name: measured.assigned(name) for name in variants}
-    srm = None
-    if experiment.allocation:
-        weights = guards.match_allocation(experiment.allocation, variants)
-        assigned |= {name: measured.assigned(name) for name in weights}
-        srm = sample_ratio(np.array([assigned[name] for name in weights]), np.array(list(weights.values())))
-    left_out = {"row with a NULL variant": keys.unassigned, "unit seen in two variants": keys.switched}
-    notes = [*(f"{counted(count, what)} left out" for what, count in left_out.items() if count), *notes]
-    if experiment.allocation and measured.mixed_clusters:
-        notes.append("the sample-ratio test counts rows, as clusters hold several variants")
-    if experiment.se_type not in (None, se_type):
-        notes.append(f"cr1 stands in for cr2 above {limits.CR2_CLUSTERS:,} clusters")
-    constants = {
-        "experiment": experiment.name,
-        "as_of": as_of,
-        "control": variants[0],
-        "srm_p_value": srm,
-        "se_type": se_type,
-        "conf_level": 1 - experiment.alpha,
-    }
-    solved = (
-        (batch, compare(batch.moments, experiment.estimator, se_type, measured.sandwich(batch)))
-        for batch in batches(measured.cells, variants, own_slopes=experiment.estimator == "lin")
-    )
-    rows = tabulate(experiment, plan, solved, constants, notes)
-    return Results(
-        experiment, rows, assigned=assigned, notes=notes, sql=tuple(measured.sent), running=running
-    )
+        rows, notes = tabulate(experiment, measured, relation.notes, source.last_day, running)
+    return Results(experiment, rows, notes, sql=(*relation.sent, *measured.sent))
 
 
 def comparing(experiment: Experiment) -> Experiment:

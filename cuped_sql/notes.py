@@ -1,12 +1,13 @@
 """Notes: what was done to the data or found in it. A note is a code with values until it is shown."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from string import Formatter
 from typing import Any
 
 from cuped_sql.errors import counted
 
-# In a sentence, {rows:#row} is a count with its noun. A row's notes come in the order of these tables.
+# In a sentence, {rows:#row} is a count with its noun.
 ON_THE_EXPERIMENT = {
     "null_variant": "{rows:#row} with a NULL variant left out",
     "switched": "{units:#unit} seen in two variants left out",
@@ -23,13 +24,24 @@ ON_A_ROW = {
     "dropped": "{rows:#row} with a NULL value dropped",
     "capped": "{column} capped at {cap:.6g}",
     "null_covariate": "{column} is NULL on {rows:#row}, kept with a flag",
-    "covariate_left_out": "{columns} left out of the fit as constant or collinear",
     "shared_slopes": "cuped stands in for lin, as a covariate or level does not vary within one variant",
+    "covariate_left_out": "{columns} left out of the fit as constant or collinear",
     "borrowed_variance": "the smaller variant does not vary, so it is given the other's variance",
     "no_lift": "no lift, because the control mean cannot be told from 0",
-    "text": "{text}",
+    "uncoded": "{text}",  # the notes of a row that was stored before they had codes
 }
-SENTENCES = ON_THE_EXPERIMENT | ON_A_ROW
+IN_PLANNING = {
+    "from_all_rows": "from all rows, as there is no variant column",
+    "from_control": 'from the control variant, "{control}", alone',
+    "rows_per_cluster": "units are rows, {rows:.3g} to a cluster",
+    "welch_stands_in": "welch stands in for {se_type}, which needs each row",
+    "no_answer": "{reason}",
+    "too_many": "too many false positives: winsorize the metric, split more evenly or wait for more units, "
+    "and use se_type welch or cr2",
+    "too_few": "fewer false positives than alpha allows, which is safe but costs power: try winsorize",
+    "untestable": "most splits gave no p-value: the metric barely varies, or there are too few units",
+}
+SENTENCES = ON_THE_EXPERIMENT | ON_A_ROW | IN_PLANNING
 
 
 class _Counting(Formatter):
@@ -43,9 +55,13 @@ class Note:
     def __init__(self, code: str, **values: str | float) -> None:
         self.code, self.values = code, values
 
-    def __str__(self) -> str:
+    @cached_property
+    def sentence(self) -> str:
         return _Counting().format(SENTENCES[self.code], **self.values)
 
+    def __str__(self) -> str:
+        return self.sentence
 
-def sentences(notes: Iterable[Note | str]) -> str | None:
+
+def sentences(notes: Iterable[Note]) -> str | None:
     return "; ".join(map(str, notes)) or None

@@ -1,6 +1,7 @@
 """The rules of ARCHITECTURE.md: imports point down, and drivers and SQL each have one home."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -8,11 +9,14 @@ import pytest
 
 PACKAGE = Path(__file__).parent.parent / "cuped_sql"
 MODULES = sorted(PACKAGE.rglob("*.py"))
-LAYERS = """
-    __main__ __init__ cli jobs report planning analysis readout moments results
-    sources warehouse spec stats notes clock limits errors version
-""".split()  # noqa: SIM905
-UPWARD = {("results", "report"), ("sources", "moments"), ("warehouse", "sources")}
+ARCHITECTURE = (PACKAGE.parent / "ARCHITECTURE.md").read_text()
+# The table of layers in ARCHITECTURE.md is the design, so it is read from there.
+TABLE = ARCHITECTURE.partition("| Layer, from the top")[2].partition("\n\n")[0]
+LAYERS = [
+    "__main__",
+    "__init__",
+    *re.findall(r"`(\w+)(?:/|\.py)`", "".join(re.findall(r"^\|[^|]*", TABLE, re.M))),
+]
 DRIVERS = {"duckdb", "sqlalchemy", "psycopg", "pyspark", "snowflake"}
 each_module = pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(PACKAGE)))
 
@@ -33,9 +37,37 @@ def imports(path):
 def test_imports_point_down(path):
     own = layer(path)
     used = {parts[1] for parts in imports(path) if parts[0] == "cuped_sql"} - {own}
-    above = {each for each in used if LAYERS.index(each) < LAYERS.index(own) and (own, each) not in UPWARD}
+    above = {each for each in used if LAYERS.index(each) < LAYERS.index(own)}
     assert not above
     assert own != "stats" or not used
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    names = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in MODULES}
+    names = {
+        name.removesuffix(".__init__"): path
+        for name, path in names.items()
+        if path.parent != PACKAGE or path.stem != "__init__"
+    }
+
+    def module_of(parts):
+        return ".".join(parts if ".".join(parts) in names else parts[:-1])
+
+    graph = {name: {module_of(parts) for parts in imports(path)} - {name} for name, path in names.items()}
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_the_report_and_the_jobs_do_no_statistics():
+    for path in [*PACKAGE.glob("report/*.py"), *PACKAGE.glob("jobs/*.py")]:
+        assert not {"numpy", "scipy", "stats"} & {part for parts in imports(path) for part in parts}, path
+
+
+def test_only_public_macros_stand_at_the_top_and_the_rest_are_marked_private():
+    folder = PACKAGE.parent / "sql_templates/macros"
+    for path in folder.rglob("*.sql"):
+        for name in re.findall(r"{%-? (?:macro|test) (\w+)", path.read_text()):
+            is_dispatched = path.parent.name == "dialects" and "__" in name
+            assert name.startswith("_") != (path.parent == folder) or is_dispatched, name
 
 
 @each_module

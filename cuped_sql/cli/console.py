@@ -15,7 +15,8 @@ from cuped_sql.errors import CupedError, without_passwords
 from cuped_sql.report.text import plain
 
 if TYPE_CHECKING:
-    from cuped_sql.results import Results, Table
+    from cuped_sql.readout.table import Table
+    from cuped_sql.results import Results
 
 log = logging.getLogger("cuped_sql")
 DAY = click.DateTime(["%Y-%m-%d"])

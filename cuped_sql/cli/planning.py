@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from cuped_sql.cli import console
+from cuped_sql.spec.experiment import SCHEMA, Experiment
 from cuped_sql.warehouse import connect
 
 POWER = """\b
@@ -24,8 +25,8 @@ Examples:
 def _answer(tool: Callable[..., Any], spec: str, url: str | None, form: str, **options: Any) -> None:
     from cuped_sql.spec.yaml_file import SpecFile
 
-    file = SpecFile.read(spec)
-    experiment, timeout = file.experiment(), options.pop("timeout")
+    file = SpecFile(spec, SCHEMA)
+    experiment, timeout = file.parsed(Experiment.from_dict), options.pop("timeout")
     with console.progress("Reading past data"), connect(url, timeout=timeout) as warehouse, file.locating():
         table = tool(experiment, warehouse, **options)
     console.show([table], form)

@@ -11,6 +11,7 @@ import click
 from cuped_sql.cli import console
 from cuped_sql.errors import CupedError, SpecError
 from cuped_sql.report.text import one_line
+from cuped_sql.spec.experiment import SCHEMA, Experiment
 from cuped_sql.warehouse import connect
 
 SCHEMA_FILE = "cuped-sql.schema.json"
@@ -20,7 +21,7 @@ STARTER = Path(__file__).parents[1] / "spec" / "starter.yml"
 def _schema() -> str:
     from cuped_sql.spec.yaml_file import json_schema
 
-    return json.dumps(json_schema(), indent=2) + "\n"
+    return json.dumps(json_schema(SCHEMA), indent=2) + "\n"
 
 
 @click.command(epilog="\b\nExamples:\n  cuped-sql init\n  cuped-sql init specs/checkout.yml")
@@ -90,7 +91,7 @@ def compile_(spec: str, dialect: str | None, as_of: datetime | None, url: str | 
     from cuped_sql.analysis import to_sql
     from cuped_sql.spec.yaml_file import SpecFile
 
-    file = SpecFile.read(spec)
-    experiment = file.experiment()
+    file = SpecFile(spec, SCHEMA)
+    experiment = file.parsed(Experiment.from_dict)
     with file.locating():
         click.echo(to_sql(experiment, (dialect or "duckdb").lower(), None if dialect else url, as_of))

@@ -29,6 +29,8 @@ class Outcome:
         if self.results is None:
             return f"failed  {self.title}"
         rows = counted(len(self.results), "row") + (f" written to {self.written}" if self.written else "")
+        if self.results.stored:
+            rows += ", final as stored (--restate replaces them)"
         if self.failed_check:
             return f"check   {self.title}: {rows}, but {self.failed_check}"
         return f"ok      {self.title}: {rows}"

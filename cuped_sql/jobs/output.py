@@ -1,123 +1,124 @@
-"""The results table. docs/formats.md describes it."""
+"""Reading and writing the results table. docs/formats.md describes it."""
 
 import hashlib
 import json
-import math
-from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime, timedelta
+from collections.abc import Iterable, Iterator
+from datetime import date
 from pathlib import PurePath
 
-from cuped_sql.errors import Problem, SpecError
-from cuped_sql.results import OVERALL, Results, Row
+from cuped_sql import clock
+from cuped_sql.errors import Problem, SpecError, WarehouseError
+from cuped_sql.notes import Note
+from cuped_sql.readout.table import ADDED_COLUMNS, FIRST_COLUMNS, Readout, Row
 from cuped_sql.spec import Experiment
+from cuped_sql.spec.raw import RawSource
 from cuped_sql.warehouse import Warehouse
 from cuped_sql.warehouse.tables import Layout, ensure_table, lock_name, our_table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PLACE = ("output", "table")
-TYPES = {str: "text", int: "bigint", float: "double", date: "date"}
-COLUMNS = {
-    **{name: TYPES[kind] for name, kind in Results.columns.items()},
-    "spec_hash": "text",
-    "run_at": "timestamp",
-    "format_version": "bigint",
-}
-LAYOUT = Layout(PLACE, COLUMNS)
 STATEMENT_BYTES = 500_000  # Snowflake advises under 1 MB
-PROMPT = timedelta(days=2)  # how soon after its as_of a look at a source with no times still shows that day
+TYPES = {str: "text", int: "bigint", float: "double", bool: "boolean", date: "date"}
+LAYOUT = Layout(
+    PLACE,
+    first_columns={name: TYPES[kind] for name, kind in FIRST_COLUMNS.items()}
+    | {"spec_hash": "text", "run_at": "timestamp", "format_version": "bigint"},
+    added_columns={"row_order": "bigint", "note_values": "text", "assignments_hash": "text"}
+    | {name: TYPES[kind] for name, kind in ADDED_COLUMNS.items()},
+)
 
 
-def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None)
-
-
-def is_late(as_of: date) -> bool:
-    return now().date() - as_of > PROMPT
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def spec_hash(experiment: Experiment) -> str:
-    """Changes with what is computed, and not with where it is kept or where the files were checked out."""
+    """Rows of format 1 are known by this alone, so a spec of that time must keep its value."""
     spec = {key: value for key, value in experiment.to_dict().items() if key not in ("name", "output")}
-    source = spec["source"] = {key: value for key, value in spec["source"].items() if key != "state"}
-    if "assignments" in source:
+    source = spec["source"]
+    if isinstance(experiment.source, RawSource):
+        source.pop("state", None)
         source |= {"pre_days": experiment.source.pre_days, "timezone": experiment.source.timezone}
     if "frame" in source:
         source["frame"] = None
     if "file" in source:
         source["file"] = PurePath(source["file"]).name
-    return hashlib.sha256(json.dumps(spec, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    return _digest(spec)
 
 
-def find_output(warehouse: Warehouse, experiment: Experiment) -> str | None:
-    """The table's SQL name, or None if it does not exist yet. Reads no rows."""
-    found = our_table(warehouse, experiment.output["table"], LAYOUT) if experiment.output else None
-    return found.sql if found else None
+def assignments_hash(experiment: Experiment) -> str | None:
+    """Of what decides which units raw tables give."""
+    if not isinstance(source := experiment.source, RawSource):
+        return None
+    return _digest([source.assignments.to_dict(), experiment.unit, experiment.variant, source.timezone])
 
 
-def check_replaceable(warehouse: Warehouse, experiment: Experiment, as_of: date, dated: bool) -> None:
-    """Refuse early what `write` must not touch. `dated` says whether the source can go back in time."""
-    with warehouse.writing(lock_name("results", experiment.name)):
-        pass  # an engine or a connection that has no transaction to give says so here
-    if not (table := find_output(warehouse, experiment)):
-        return
-    with warehouse.reading():
-        query = warehouse.dialect.results_stamp(
-            table, experiment.name, as_of, min(as_of, now().date()) + PROMPT
-        )
-        [[version, prompt_rows]] = warehouse.rows(query)
-    if (version or 0) > FORMAT_VERSION:
-        message = f"it holds format {version}, and this release writes {FORMAT_VERSION}. Upgrade cuped-sql."
-        raise SpecError(Problem(PLACE, message))
-    if not dated and prompt_rows and is_late(as_of):
-        raise SpecError(
-            Problem(
-                PLACE,
-                f"the rows for {as_of} were stored at the time, and this source cannot go back to that day. "
-                "To put today's numbers in their place, delete them first.",
-            )
-        )
+def stamped(results: Readout) -> list[Row]:
+    """The rows, with the columns that only the table has."""
+    stamp = {
+        "spec_hash": spec_hash(results.experiment),
+        "assignments_hash": assignments_hash(results.experiment),
+        "run_at": clock.now(),
+        "format_version": FORMAT_VERSION,
+    }
+    note_values = (json.dumps([[note.code, note.values] for note in notes]) for notes in results.notes)
+    return [
+        {**row, **stamp, "row_order": number, "note_values": values}
+        for number, (row, values) in enumerate(zip(results.rows, note_values, strict=True), 1)
+    ]
 
 
-def write(warehouse: Warehouse, results: Results, as_of: date) -> None:
-    """Replace the rows of this experiment and day in one transaction. Repeating it does no harm."""
-    experiment, dialect = results.experiment, warehouse.dialect
+def notes_of(row: Row) -> list[Note]:
+    if row["note_values"] is None:
+        return [Note("uncoded", text=row["notes"])] if row["notes"] else []
+    return [Note(code, **values) for code, values in json.loads(row["note_values"])]
+
+
+def read(warehouse: Warehouse, experiment: Experiment, day: date | None = None) -> list[Row]:
+    """The rows of one day, or else the overall rows of all. A column that the table lacks so far is None."""
     assert experiment.output
-    table = ensure_table(warehouse, experiment.output["table"], LAYOUT)
-    stamp = {"spec_hash": spec_hash(experiment), "run_at": now(), "format_version": FORMAT_VERSION}
-    lock = lock_name(table, experiment.name)
+    if not (table := our_table(warehouse, experiment.output["table"], LAYOUT)):
+        return []
+    names = [name for name in LAYOUT.columns if name not in table.lacks]
+    with warehouse.reading():
+        [[version]] = warehouse.rows(warehouse.dialect.newest_format_query(table.sql))
+        if (version or 0) > FORMAT_VERSION:
+            message = (
+                f"it holds format {version}, and this release writes {FORMAT_VERSION}. Upgrade cuped-sql."
+            )
+            raise SpecError(Problem(PLACE, message))
+        rows = warehouse.rows(warehouse.dialect.stored_results_query(table.sql, names, experiment.name, day))
+    return [dict.fromkeys(table.lacks) | dict(zip(names, row, strict=True)) for row in rows]
+
+
+def write(warehouse: Warehouse, experiment: Experiment, rows: list[Row]) -> None:
+    """Replace the rows of this experiment and day in one transaction. Repeating it does no harm."""
+    assert experiment.output
+    dialect, table = warehouse.dialect, ensure_table(warehouse, experiment.output["table"], LAYOUT)
+    key, lock = (table, experiment.name, rows[0]["as_of"]), lock_name(table, experiment.name)
     with warehouse.writing(lock):
-        warehouse.rows(dialect.delete_results(table, experiment.name, as_of))
-        for rows in _chunks(results.rows, stamp):
-            warehouse.rows(dialect.insert_rows(table, COLUMNS, rows))
+        warehouse.rows(dialect.delete_results(*key))
+        [[undeleted]] = warehouse.rows(dialect.count_results_query(*key))
+        if undeleted and dialect.record["writers_take_turns"]:
+            raise WarehouseError(
+                f"output.table: the earlier rows of {rows[0]['as_of']} could not be deleted, so nothing was "
+                f"written. If {table} has row-level security, give this role a policy for delete."
+            )
+        for chunk in _chunks(rows):
+            warehouse.rows(dialect.insert_rows(table, LAYOUT.columns, chunk))
     if not dialect.record["writers_take_turns"]:
         # Two first writers each had nothing to delete. Whoever then sees both sets keeps the later.
         with warehouse.writing(lock):
-            warehouse.rows(dialect.delete_results(table, experiment.name, as_of, keep_latest=True))
+            warehouse.rows(dialect.delete_results(*key, keep_latest=True))
 
 
-def _chunks(rows: Sequence[Row], stamp: Row) -> Iterator[list[list[str | None]]]:
+def _chunks(rows: Iterable[Row]) -> Iterator[list[list[str | None]]]:
     """Each row as a list of texts, in groups that fit one statement."""
-    chunk, size = [], 0
+    chunk, size, names = [], 0, list(LAYOUT.columns)
     for row in rows:
-        values = {**row, **stamp}
-        chunk.append([_text(values[name]) for name in COLUMNS])
+        chunk.append([None if row[name] is None else str(row[name]) for name in names])
         if (size := size + len(str(chunk[-1]).encode())) > STATEMENT_BYTES:
             yield chunk
             chunk, size = [], 0
     if chunk:
         yield chunk
-
-
-def _text(value: object) -> str | None:
-    return None if value is None or (isinstance(value, float) and not math.isfinite(value)) else str(value)
-
-
-def history(warehouse: Warehouse, experiment: Experiment, before: date) -> list[Row]:
-    """The overall rows of earlier days. Those of another spec may measure something else, so are left out."""
-    if not (table := find_output(warehouse, experiment)):
-        return []
-    names = list(Results.columns)
-    match = {"experiment": experiment.name, "spec_hash": spec_hash(experiment), "segment": OVERALL}
-    with warehouse.reading():
-        rows = warehouse.rows(warehouse.dialect.earlier_results(table, names, match, before))
-    return [dict(zip(names, row, strict=True)) for row in rows]

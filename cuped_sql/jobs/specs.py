@@ -2,15 +2,15 @@
 
 import glob
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from cuped_sql.errors import Problem, SpecError, listing, without_passwords
 from cuped_sql.jobs.output import PLACE
-from cuped_sql.spec import Experiment
+from cuped_sql.report.outline import grouped
+from cuped_sql.spec.experiment import SCHEMA, DefaultName, Experiment
 from cuped_sql.spec.yaml_file import SpecFile
 from cuped_sql.warehouse.names import name_parts
 
@@ -59,8 +59,8 @@ def _paths(path: str) -> list[str]:
 def _read(path: str) -> Spec:
     spec = Spec(without_passwords(path))
     try:
-        spec.file = SpecFile.read(path)
-        spec.experiment = spec.file.experiment()
+        spec.file = SpecFile(path, SCHEMA)
+        spec.experiment = spec.file.parsed(Experiment.from_dict)
     except SpecError as error:
         spec.error = error
     return spec
@@ -68,27 +68,35 @@ def _read(path: str) -> Spec:
 
 def refuse_rivals(specs: Sequence[Spec]) -> None:
     """Fail specs that would replace each other's rows. All of them: the first may be the careless copy."""
-    groups: dict[tuple[str, str], list[tuple[Spec, list[str]]]] = defaultdict(list)
+    writers = []
     for spec in specs:
-        if spec.experiment and spec.experiment.output:
-            try:
-                parts = [part.lower() for part, _ in name_parts(spec.experiment.output["table"], PLACE)]
-            except SpecError as error:
-                _fail(spec, *error.problems)
-            else:
-                groups[spec.experiment.name, parts[-1]].append((spec, parts[::-1]))
-    for (name, _), group in groups.items():
-        for spec, parts in group:
-            if rivals := listing(_rivals(spec, parts, group), 3):
-                message = f'{rivals} would also write "{name}" to this output. Give each a name of its own.'
-                _fail(spec, Problem(("name",), message))
+        if not (spec.experiment and spec.experiment.output):
+            continue
+        try:
+            table = [part.lower() for part, _ in name_parts(spec.experiment.output["table"], PLACE)]
+        except SpecError as error:
+            _fail(spec, *error.problems)
+            continue
+        if isinstance(spec.experiment.name, DefaultName):
+            remedy = 'Add one; rows that were stored with no name are under "experiment".'
+            _fail(
+                spec,
+                Problem(("output",), f"rows are stored under the spec's name, and it has none. {remedy}"),
+            )
+        else:
+            writers.append((spec, spec.experiment.name, table))
+    for (name, _), group in grouped(writers, lambda writer: (writer[1], writer[2][-1])).items():
+        for spec, _, table in group:
+            if rivals := [
+                other.label for other, _, its in group if other is not spec and _may_be_one(table, its)
+            ]:
+                message = f'{listing(rivals, 3)} would also write "{name}" to this output.'
+                _fail(spec, Problem(("name",), f"{message} Give each a name of its own."))
 
 
-def _rivals(spec: Spec, parts: list[str], group: list[tuple[Spec, list[str]]]) -> Iterator[str]:
+def _may_be_one(table: list[str], other: list[str]) -> bool:
     """A name with no schema may be the same table as one with."""
-    for other, theirs in group:
-        if other is not spec and all(a == b for a, b in zip(parts, theirs, strict=False)):
-            yield other.label
+    return all(a == b for a, b in zip(reversed(table), reversed(other), strict=False))
 
 
 def _fail(spec: Spec, *problems: Problem) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from cuped_sql.analysis import plan_without_rows
 from cuped_sql.errors import Problem, SpecError
-from cuped_sql.jobs.output import find_output
+from cuped_sql.jobs import output
 from cuped_sql.jobs.retries import Link
 from cuped_sql.jobs.specs import Spec
 from cuped_sql.sources import source_of
@@ -26,7 +26,7 @@ def validate(spec: Spec, link: Link, connected: bool) -> str:
     if experiment.output and not experiment.variant:
         problems.append(Problem(("variant",), "a run needs variant and control. Add them."))
     with spec.locating():
-        for check in (_check_columns, find_output, _check_state) if looks else ():
+        for check in (_check_columns, _check_output, _check_state) if looks else ():
             problems += _problems(link, experiment, check)
         if problems:
             raise SpecError(*problems)
@@ -47,6 +47,11 @@ def _problems(
 def _check_columns(warehouse: Warehouse, experiment: Experiment) -> None:
     with warehouse.reading():
         plan_without_rows(source_of(experiment, None), warehouse.dialect, warehouse)
+
+
+def _check_output(warehouse: Warehouse, experiment: Experiment) -> None:
+    if experiment.output:
+        our_table(warehouse, experiment.output["table"], output.LAYOUT)
 
 
 def _check_state(warehouse: Warehouse, experiment: Experiment) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from cuped_sql.moments.plan import Learnt, MetricPlan
-from cuped_sql.results import MISSING_VALUE
 from cuped_sql.sources.columns import Column
+from cuped_sql.spec.names import MISSING_VALUE
 from cuped_sql.stats.moments import Array, add_column
 
 KEY_COLUMNS = 6  # that Keys reads, besides one for each category

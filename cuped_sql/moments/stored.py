@@ -11,7 +11,7 @@ from cuped_sql.errors import DataError, Problem, SpecError, counted, listing
 from cuped_sql.moments import guards
 from cuped_sql.moments.cells import Cells, Keys
 from cuped_sql.moments.plan import Learnt, MetricPlan, Plan
-from cuped_sql.results import OVERALL
+from cuped_sql.spec.names import OVERALL
 from cuped_sql.spec.rules import LABEL
 from cuped_sql.stats.moments import Array
 from cuped_sql.warehouse.render import macros
@@ -61,7 +61,7 @@ def _key(record: Mapping[str, Any], name: str) -> str | None:
     if name in ("variant", "cluster_id"):
         return None if label == "" and isinstance(record["n_rows"], str) else label
     if label is None:
-        raise DataError(f'rows: {name} is NULL. Was a label such as "NA" read as a gap? Read labels as text.')
+        raise DataError(f'rows: {name} is NULL. Was a label such as "NA" read as NULL? Read labels as text.')
     return label
 
 

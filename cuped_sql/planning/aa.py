@@ -1,6 +1,6 @@
 """The A/A self-test: how often an analysis finds an effect where there can be none."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -10,10 +10,11 @@ from cuped_sql import limits
 from cuped_sql.errors import DataError
 from cuped_sql.moments import scan
 from cuped_sql.moments.batches import BUDGET, Batch, batches
-from cuped_sql.notes import Note, sentences
+from cuped_sql.notes import Note
 from cuped_sql.planning.past import in_order, past_plan, planned_shares, untreated
-from cuped_sql.readout.notes import metric_notes
-from cuped_sql.results import Row, Table, typed
+from cuped_sql.readout.facts import metric_notes
+from cuped_sql.readout.table import Row, typed
+from cuped_sql.results import PrintedTable
 from cuped_sql.sources import opened, source_of
 from cuped_sql.sources.columns import Column
 from cuped_sql.spec import Experiment, rules
@@ -31,19 +32,9 @@ LEAST_SHARE = 1e-9  # of the units: less is rounding
 OPTIONS = rules.record(
     {"splits": rules.number(0, limits.SPLITS + 1, whole=True), "seed": rules.number(-1, whole=True)}
 )
-ADVICE = {
-    "ok": [],
-    "too_many": [
-        "too many false positives: winsorize the metric, split more evenly or wait for more units, "
-        "and use se_type welch or cr2"
-    ],
-    "too_few": ["fewer false positives than alpha allows, which is safe but costs power: try winsorize"],
-    "untestable": ["most splits gave no p-value: the metric barely varies, or there are too few units"],
-}
 
 
-@dataclass(frozen=True, repr=False)
-class AAResults(Table):
+class AAResults(PrintedTable):
     """One row per metric. docs/planning.md describes the columns."""
 
     columns = {  # noqa: RUF012
@@ -94,9 +85,9 @@ def aa_test(
     weights = np.array([share for share in (*shares, 1 - sum(shares)) if share > LEAST_SHARE])
     arms = random_splits(np.random.default_rng(options["seed"]), buckets, weights, options["splits"])
     se_type = experiment.error_type
-    notes: list[Note | str] = [origin, *relation.notes]
+    notes = [origin, *relation.notes]
     if se_type.startswith("hc"):
-        se_type, notes = "welch", [*notes, f"welch stands in for {se_type}, which needs each row"]
+        se_type, notes = "welch", [*notes, Note("welch_stands_in", se_type=se_type)]
     elif se_type == "cr2" and buckets > CR2_BUCKETS:
         se_type = "cr1"
 
@@ -106,9 +97,10 @@ def aa_test(
         for each, p_value, [units] in zip(batch.metrics, p_values, batch.moments.n, strict=True):
             row = _rate(p_value, experiment.alpha)
             row |= {"units": round(units), "estimator": experiment.estimator, "se_type": se_type}
-            row["notes"] = sentences([*notes, *metric_notes(each), *ADVICE[row["status"]]])
+            advice = [] if row["status"] == "ok" else [Note(row["status"])]
+            row["notes"] = [*notes, *metric_notes(each), *advice]
             rows[each.metric.name] = row
-    return AAResults(experiment, in_order(experiment, AAResults.columns, rows))
+    return AAResults(experiment, *in_order(experiment, AAResults.columns, rows))
 
 
 def _p_values(batch: Batch, arms: Array, estimator: str, se_type: str) -> Array:

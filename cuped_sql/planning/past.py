@@ -8,7 +8,9 @@ from cuped_sql.errors import Problem, SpecError, listing
 from cuped_sql.moments import guards
 from cuped_sql.moments.cells import Keys
 from cuped_sql.moments.plan import ONE_GROUP, Plan, make_plan
-from cuped_sql.results import Row
+from cuped_sql.notes import Note, sentences
+from cuped_sql.readout.table import Row
+from cuped_sql.readout.tabulate import Tabulated
 from cuped_sql.sources.base import Relation
 from cuped_sql.spec import Experiment
 from cuped_sql.warehouse import Warehouse
@@ -26,13 +28,12 @@ def past_plan(experiment: Experiment, warehouse: Warehouse, relation: Relation) 
     return make_plan(replace(experiment, segments=()), warehouse.dialect, relation, warehouse)
 
 
-def untreated(experiment: Experiment, plan: Plan, keys: Keys) -> tuple[str, str]:
+def untreated(experiment: Experiment, plan: Plan, keys: Keys) -> tuple[str, Note]:
     """The group to learn from, and a note that says which it is."""
     if plan.variant is ONE_GROUP:
-        everyone = guards.find_control(plan, ONE_GROUP.label, keys)
-        return everyone, "from all rows, as there is no variant column"
+        return guards.find_control(plan, ONE_GROUP.label, keys), Note("from_all_rows")
     control = guards.find_control(plan, experiment.control, keys)
-    return control, f'from the control variant, "{control}", alone'
+    return control, Note("from_control", control=control)
 
 
 def planned_shares(experiment: Experiment, keys: Keys) -> tuple[float, float]:
@@ -48,7 +49,8 @@ def planned_shares(experiment: Experiment, keys: Keys) -> tuple[float, float]:
     return weights.pop(name) / total, min(weights.values()) / total
 
 
-def in_order(experiment: Experiment, columns: Iterable[str], by_metric: Mapping[str, Row]) -> list[Row]:
+def in_order(experiment: Experiment, columns: Iterable[str], by_metric: Mapping[str, Row]) -> Tabulated:
     """One row per metric of the spec, with None in each column that it has no value for."""
     blank = dict.fromkeys(columns) | {"experiment": experiment.name}
-    return [blank | {"metric": name} | by_metric[name] for name in experiment.metrics]
+    rows: list[Row] = [blank | {"metric": name} | by_metric[name] for name in experiment.metrics]
+    return [row | {"notes": sentences(row["notes"])} for row in rows], [row["notes"] for row in rows]

@@ -1,17 +1,17 @@
 """Sample size, detectable effect and power, with and without CUPED."""
 
 import math
-from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 from cuped_sql.errors import SpecError
 from cuped_sql.moments.batches import batches
 from cuped_sql.moments.measured import measure
-from cuped_sql.notes import Note, sentences
+from cuped_sql.notes import Note
 from cuped_sql.planning.past import in_order, past_plan, planned_shares, untreated
-from cuped_sql.readout.notes import metric_notes
-from cuped_sql.results import Row, Table, typed
+from cuped_sql.readout.facts import metric_notes
+from cuped_sql.readout.table import Row, typed
+from cuped_sql.results import PrintedTable
 from cuped_sql.sources import opened, source_of
 from cuped_sql.spec import Experiment, rules
 from cuped_sql.spec.experiment import checked
@@ -29,8 +29,7 @@ GOAL = rules.record(
 )
 
 
-@dataclass(frozen=True, repr=False)
-class PowerResults(Table):
+class PowerResults(PrintedTable):
     """One row per metric. docs/planning.md describes the columns."""
 
     columns = {  # noqa: RUF012
@@ -81,9 +80,9 @@ def power(
         group, origin = untreated(experiment, plan, keys)
         shares, available = planned_shares(experiment, keys), float(keys.rows[keys.variant == group].sum())
         per_cluster = available / measured.clusters.get(group, available)
-        notes: list[Note | str] = [origin, *relation.notes]
+        notes = [origin, *relation.notes]
         if plan.cluster:
-            notes.append(f"units are rows, {per_cluster:.3g} to a cluster")
+            notes.append(Note("rows_per_cluster", rows=per_cluster))
         if not (rel_effect or effect):
             goal.setdefault("units", int(keys.rows.sum()))
         for batch in batches(measured.cells, [group]):
@@ -93,9 +92,13 @@ def power(
                 designs = [Design(each, shares, experiment.alpha, per_cluster) for each in per_unit]
                 randomised = min(batch.moments.n[i, 0], available / per_cluster)
                 row = _row(goal, float(means[i]), designs, randomised)
-                fault = [] if row["status"] == "ok" else [row["status"].replace("_", " ")]
-                rows[cells.metric.name] = row | {"notes": sentences([*notes, *metric_notes(cells), *fault])}
-    return PowerResults(experiment, in_order(experiment, PowerResults.columns, rows))
+                fault = (
+                    []
+                    if row["status"] == "ok"
+                    else [Note("no_answer", reason=row["status"].replace("_", " "))]
+                )
+                rows[cells.metric.name] = row | {"notes": [*notes, *metric_notes(cells), *fault]}
+    return PowerResults(experiment, *in_order(experiment, PowerResults.columns, rows))
 
 
 def _goal(experiment: Experiment, **given: float | None) -> dict[str, Any]:

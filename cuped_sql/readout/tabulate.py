@@ -1,127 +1,169 @@
-"""From solved batches to result rows, with what can only be computed across rows."""
+"""From moments to result rows: solve each batch, gather the columns, and apply the rules."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from datetime import date
 
 import numpy as np
 
-from cuped_sql.moments.batches import Batch
+from cuped_sql.moments import guards
+from cuped_sql.moments.batches import Batch, batches
+from cuped_sql.moments.measured import Measured
 from cuped_sql.moments.plan import Plan
-from cuped_sql.readout.notes import row_notes
-from cuped_sql.results import OVERALL, Results, Row
+from cuped_sql.notes import Note, sentences
+from cuped_sql.readout import rules
+from cuped_sql.readout.facts import experiment_notes, metric_notes
+from cuped_sql.readout.hashes import metric_hashes
+from cuped_sql.readout.table import COLUMNS, Row
 from cuped_sql.spec import Experiment
+from cuped_sql.spec.names import OVERALL
 from cuped_sql.stats import checks, decisions
-from cuped_sql.stats.effects import Comparison
-from cuped_sql.stats.moments import Array
+from cuped_sql.stats.effects import Comparison, compare
+from cuped_sql.stats.moments import Array, divide
 
-ONLY_WHEN_OK = "estimate_unadjusted", "std_error_unadjusted", "balance_p_value", "heterogeneity_p_value"
+Tabulated = tuple[list[Row], list[tuple[Note, ...]]]
+"""Rows, and the notes of each."""
+NULL = np.array(None)
 
 
 @np.errstate(all="ignore")  # rows with a status carry NaN, which becomes NULL
 def tabulate(
     experiment: Experiment,
-    plan: Plan,
-    solved: Iterable[tuple[Batch, Comparison]],
-    constants: Mapping[str, Any],
-    notes: Sequence[str],
-) -> list[Row]:
+    measured: Measured,
+    source_notes: Sequence[Note],
+    as_of: date | None,
+    running: bool,
+) -> Tabulated:
+    plan = measured.plan
+    variants = guards.order_variants(plan, experiment.control, measured.cells[0].keys)
+    row = _solved(experiment, measured, variants)
+    assigned = np.array([measured.assigned(name) for name in variants])
+
+    row.experiment, row.as_of, row.running = experiment.name, as_of, running
+    row.alpha, row.correction, row.planned_units = (
+        experiment.alpha,
+        experiment.correction,
+        experiment.planned_units,
+    )
+    row.metric = _pick(list(experiment.metrics), row.metric_index)
+    row.metric_hash = _pick(metric_hashes(experiment), row.metric_index)
+    row.better = _pick([metric.better for metric in experiment.metrics.values()], row.metric_index)
+    row.segment = _pick([OVERALL, *(column.label for column in plan.segments)], row.segment_index)
+    row.control, row.variant = variants[0], _pick(variants, row.variant_index)
+    row.assigned_control, row.assigned_treatment = int(assigned[0]), assigned[row.variant_index]
+    row.estimator, row.se_type = np.where(row.shared_slopes, "cuped", experiment.estimator), measured.se_type
+    row.p_value = decisions.two_sided(row.estimate / row.std_error, row.df)
+    row.critical = decisions.critical(row.df, experiment.alpha)
+    row.srm_p_value = _sample_ratio(experiment, measured, variants)
+    row.heterogeneity_tail = _heterogeneity(row) if plan.segments else np.nan
+
+    shared = experiment_notes(experiment, measured, source_notes)
+    by_metric = [(*shared, *metric_notes(cells)) for cells in measured.cells]
+    row.row_notes = [by_metric[index] for index in row.metric_index.tolist()]
+    row.note("shared_slopes", row.shared_slopes & (row.status == "ok"))
+    rules.read_out(row)
+    row.notes = [sentences(notes) for notes in row.row_notes]
+    row.note_codes = [",".join({note.code: None for note in notes}) or None for notes in row.row_notes]
+    return plain_rows(row, len(row.notes)), row.row_notes
+
+
+def plain_rows(row: rules.Columns, count: int) -> list[Row]:
+    """An attribute that is no array or list holds the value of every row."""
+    columns = []
+    for name in COLUMNS:
+        values = getattr(row, name)
+        if isinstance(values, np.ndarray):
+            values = (
+                np.where(np.isfinite(values), values, NULL) if values.dtype == float else values
+            ).tolist()
+        columns.append(values if isinstance(values, list) else [None if values != values else values] * count)
+    return [dict(zip(COLUMNS, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def _pick(labels: Sequence[str], index: Array) -> Array:
+    picked: Array = np.array(labels, object)[index]
+    return picked
+
+
+def _sample_ratio(experiment: Experiment, measured: Measured, variants: Sequence[str]) -> float:
+    if not experiment.allocation:
+        return np.nan
+    weights = guards.match_allocation(experiment.allocation, variants)
+    counts = [measured.assigned(name) for name in weights]
+    return checks.sample_ratio(np.array(counts), np.array(list(weights.values())))
+
+
+def _heterogeneity(row: rules.Columns) -> Array:
+    keys = [row.metric_index, row.segment_index, row.variant_index]
+    group = np.ravel_multi_index(keys, [key.max() + 1 for key in keys])
+    size = 1 / (1 / row.n_control + 1 / row.n_treatment)
+    return checks.heterogeneity(row.estimate, row.std_error, row.df, size, group)
+
+
+def _solved(experiment: Experiment, measured: Measured, variants: Sequence[str]) -> rules.Columns:
+    """Every batch's columns, end to end and in the order of the spec's metrics."""
     order = {name: index for index, name in enumerate(experiment.metrics)}
     parts = []
-    for batch, found in solved:
-        numbers = _numbers(experiment, batch, found)
-        own_notes = row_notes(plan, batch, found.adjusted, numbers["rel_estimate"])
-        parts.append({**_labels(batch, order), **numbers, "notes": own_notes})
-    table = {name: np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]}
-    by_metric = np.argsort(table["metric"], kind="stable")
-    table = {name: values[by_metric] for name, values in table.items()}
-    table |= _across_rows(table, experiment.correction)
-    table |= {name: np.where(table["status"] == "ok", table[name], np.nan) for name in ONLY_WHEN_OK}
-
-    segments = [OVERALL, *(column.label for column in plan.segments)]
-    table["metric"] = np.array(list(order), object)[table["metric"]]
-    table["segment"] = np.array(segments, object)[table["segment"]]
-    columns = {
-        name: _plain(table[name]) if name in table else [constants[name]] * len(by_metric)
-        for name in Results.columns
-    }
-    columns["notes"] = ["; ".join([*notes, *own]) or None for own in columns["notes"]]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    for batch in batches(measured.cells, variants, own_slopes=experiment.estimator == "lin"):
+        found = compare(batch.moments, experiment.estimator, measured.se_type, measured.sandwich(batch))
+        parts.append(_places(batch, order) | _estimates(experiment, measured.plan, batch, found))
+    columns = {name: np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]}
+    by_metric = np.argsort(columns["metric_index"], kind="stable")
+    return rules.Columns(**{name: values[by_metric] for name, values in columns.items()})
 
 
-def _across_rows(table: Mapping[str, Array], correction: str) -> dict[str, Array]:
-    overall = table["segment"] == 0
-    adjusted, heterogeneity = np.full((2, len(overall)), np.nan)
-    for family in overall, ~overall:
-        adjusted[family] = decisions.adjust(table["p_value"][family], correction)
-    if not overall.all():
-        keys = [table[name] for name in ("metric", "segment", "arm")]
-        group = np.ravel_multi_index(keys, [key.max() + 1 for key in keys])
-        size = 1 / (1 / table["n_control"] + 1 / table["n_treatment"])
-        heterogeneity = checks.heterogeneity(table["estimate"], table["std_error"], table["df"], size, group)
-    return {"p_value_adj": adjusted, "heterogeneity_p_value": heterogeneity}
-
-
-def _plain(values: Array) -> list[Any]:
-    if values.dtype == float:
-        values = np.where(np.isfinite(values), values, np.array(None))
-    plain: list[Any] = values.tolist()
-    return plain
-
-
-def _labels(batch: Batch, order: Mapping[str, int]) -> dict[str, Array]:
+def _places(batch: Batch, order: Mapping[str, int]) -> dict[str, Array]:
     """Each [metrics, fits, V - 1]."""
     segment, value = zip(*batch.shape.keys.fits[batch.fits.start : batch.fits.stop], strict=True)
-    labels = {
-        "metric": np.array([order[each.metric.name] for each in batch.metrics])[:, None, None],
-        "segment": np.array(segment)[:, None],
+    places = {
+        "metric_index": np.array([order[each.metric.name] for each in batch.metrics])[:, None, None],
+        "segment_index": np.array(segment)[:, None],
         "segment_value": np.array(value, object)[:, None],
-        "variant": np.array(batch.shape.variants[1:], object),
-        "arm": np.arange(len(batch.shape.variants) - 1),
+        "variant_index": np.arange(1, len(batch.shape.variants)),
     }
-    return dict(zip(labels, np.broadcast_arrays(*labels.values()), strict=True))
+    return dict(zip(places, np.broadcast_arrays(*places.values()), strict=True))
 
 
-def _numbers(experiment: Experiment, batch: Batch, found: Comparison) -> dict[str, Array]:
+def _estimates(experiment: Experiment, plan: Plan, batch: Batch, found: Comparison) -> dict[str, Array]:
     """Each [B, V - 1]."""
     effects, n = found.adjusted, batch.moments.n.round().astype(int)
-    estimate, error = effects.estimate, np.sqrt(effects.variance)
-    t = decisions.critical(effects.df, experiment.alpha)
-    spread = effects.variance, effects.covariance, effects.control_variance
-    lift = decisions.lift(estimate, effects.mean_control, spread, t)
-    p_seq, width = decisions.always_valid(
-        estimate / error, n[:, :1] + n[:, 1:], experiment.planned_units, experiment.alpha
-    )
-    # The sequence is for large samples. With a handful of units or clusters it must not beat the t-test.
-    p_value = decisions.two_sided(estimate / error, effects.df)
-    p_seq, width = np.maximum(p_seq, p_value), np.maximum(width, t)
-    firsts = [(experiment.metrics[each.metric.name].covariates or ())[:1] for each in batch.metrics]
-    has_theta = [
-        bool(first)
-        and experiment.estimator != "unadjusted"
-        and not (isinstance(first[0], Mapping) and "category" in first[0])
-        for first in firsts
-    ]
+    std_error, control_error = np.sqrt(effects.variance), np.sqrt(effects.control_variance)
+    has_theta = [_opens_with_a_number(experiment, each.metric.name) for each in batch.metrics]
     return {
-        "n_control": np.broadcast_to(n[:, :1], estimate.shape),
-        "n_treatment": n[:, 1:],
-        "mean_control": effects.mean_control,
-        "mean_treatment": effects.mean_treatment,
-        "estimate": estimate,
-        "std_error": error,
-        "statistic": estimate / error,
-        "df": effects.df,
-        "p_value": p_value,
-        "conf_low": estimate - t * error,
-        "conf_high": estimate + t * error,
-        **dict(zip(("rel_estimate", "rel_conf_low", "rel_conf_high"), lift, strict=True)),
-        "p_value_seq": p_seq,
-        "conf_low_seq": estimate - width * error,
-        "conf_high_seq": estimate + width * error,
-        "theta": np.where(np.repeat(has_theta, len(batch.fits))[:, None], effects.theta, np.nan),
-        "estimate_unadjusted": found.unadjusted.estimate,
-        "std_error_unadjusted": np.sqrt(found.unadjusted.variance),
-        "variance_reduction": 1 - effects.variance / found.unadjusted.variance,
-        "balance_p_value": found.balance_p_value,
-        "estimator": np.where(effects.shared_slopes, "cuped", experiment.estimator),
         "status": effects.status,
+        "n_control": np.broadcast_to(n[:, :1], std_error.shape),
+        "n_treatment": n[:, 1:],
+        "control_mean": effects.mean_control,
+        "treatment_mean": effects.mean_treatment,
+        "estimate": effects.estimate,
+        "std_error": std_error,
+        "df": effects.df,
+        "control_error": control_error,
+        "control_correlation": divide(effects.covariance / std_error, control_error),
+        "theta": np.where(np.repeat(has_theta, len(batch.fits))[:, None], effects.theta, np.nan),
+        "plain_estimate": found.unadjusted.estimate,
+        "plain_error": np.sqrt(found.unadjusted.variance),
+        "balance_tail": found.balance_p_value,
+        "unused_covariates": _unused_covariates(plan, batch, effects.kept),
+        "borrowed_variance": effects.borrowed_variance,
+        "shared_slopes": effects.shared_slopes,
     }
+
+
+def _opens_with_a_number(experiment: Experiment, name: str) -> bool:
+    roles = [use.role for use in experiment.metrics[name].uses(name) if use.role != "outcome"]
+    return experiment.estimator != "unadjusted" and roles[:1] == ["covariate"]
+
+
+def _unused_covariates(plan: Plan, batch: Batch, kept: Array) -> Array:
+    """Per row, the labels of the covariates that its fit left out. `kept` is by column of the fit."""
+    example, owner = batch.shape.example.metric, batch.shape.owner
+    numeric, kept = len(example.covariates), kept.reshape(kept.shape[0] * kept.shape[1], -1)
+    # A category always loses one level, as its baseline, so it is unused only if it loses all.
+    categories = [kept[:, owner == numeric + index].any(1) for index in range(len(example.categories))]
+    used = np.column_stack([kept[:, :numeric], *categories])
+    labels = np.full(len(used), "", object)
+    for at in np.flatnonzero(~used.all(1)).tolist():
+        metric = batch.metrics[at * len(batch.metrics) // len(used)].metric
+        columns = [*metric.covariates, *(plan.categories[index] for index in metric.categories)]
+        labels[at] = ", ".join(columns[j].label for j in np.flatnonzero(~used[at]))
+    return labels

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any
 
+from cuped_sql.readout.table import Row, Table
 from cuped_sql.report.text import one_line
-from cuped_sql.results import Row, Table
 
 NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
 # In many locales a spreadsheet also starts a cell after a semicolon, and some take full-width signs.

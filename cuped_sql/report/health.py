@@ -1,15 +1,16 @@
 """Whether an experiment's numbers can be trusted, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from cuped_sql.errors import counted
-from cuped_sql.moments.guards import match_allocation
+from cuped_sql.notes import ON_THE_EXPERIMENT, Note
+from cuped_sql.readout.rules import BALANCE_THRESHOLD, SRM_THRESHOLD
+from cuped_sql.readout.table import Readout, Row
 from cuped_sql.report.rounding import p_is, percent
 from cuped_sql.report.text import listed
-from cuped_sql.results import OVERALL, SRM_THRESHOLD, Results, Row
+from cuped_sql.spec.names import OVERALL
 
-BALANCE_THRESHOLD = 0.001  # for the whole experiment, however many metrics it has
 MOST_NOTES = 20
 
 
@@ -21,67 +22,66 @@ class Check:
     detail: str
 
 
-def checks(results: Results) -> list[Check]:
+def checks(results: Readout) -> list[Check]:
     return [_sample_ratio(results), _balance(results)]
 
 
-def scope(results: Results) -> str:
+def scope(results: Readout) -> str:
     """How much data, and up to when."""
+    first = results.rows[0]
     # Where clusters hold several variants, it is the units that were randomised, and so counted.
-    controls = results.assigned[results.rows[0]["control"]]
-    clusters = results.experiment.cluster and any(controls < (row["n_control"] or 0) for row in results.rows)
-    size = counted(sum(results.assigned.values()), "cluster" if clusters else "unit")
-    as_of = results.rows[0]["as_of"]
-    return size + (f" as of {as_of}" if as_of else "") + (", still running" if results.running else "")
+    counts_clusters = any(row["assigned_control"] < row["n_control"] for row in results.rows)
+    size = counted(
+        sum(count for count, _ in results.split.values()), "cluster" if counts_clusters else "unit"
+    )
+    as_of = f" as of {first['as_of']}" if first["as_of"] else ""
+    return size + as_of + (", still running" if results.running else "")
 
 
-def split(results: Results) -> list[tuple[str, str, str, str]]:
+def split(results: Readout) -> list[tuple[str, str, str, str]]:
     """Each variant's name, count, share and planned share."""
-    counts, allocation = results.assigned, results.experiment.allocation
-    weights = match_allocation(allocation, list(counts)) if allocation else {}
+    total = sum(count for count, _ in results.split.values())
     return [
-        (
-            name,
-            f"{count:,}",
-            percent(count / sum(counts.values()), 1),
-            percent(weights[name] / sum(weights.values()), 1) if name in weights else "",
-        )
-        for name, count in counts.items()
+        (name, f"{count:,}", percent(count / total, 1), percent(planned, 1) if planned else "")
+        for name, (count, planned) in results.split.items()
     ]
 
 
-def left_out(results: Results) -> list[str]:
+def experiment_notes(results: Readout) -> list[Note]:
+    return [note for note in results.notes[0] if note.code in ON_THE_EXPERIMENT]
+
+
+def left_out(results: Readout) -> list[str]:
     """The notes on the whole experiment, then those on rows that single metrics drop."""
-    dropped = [
-        f"{row['metric']}: {note}"
-        for row in results.rows
-        if row["segment"] == OVERALL
-        for note in _own_notes(row, results.notes)
-        if note.endswith(" dropped")
-    ]
-    return [*results.notes, *_first_notes(list(dict.fromkeys(dropped)))]
+    dropped = {
+        row["metric"]: f"{row['metric']}: {note}"
+        for row, notes in zip(results.rows, results.notes, strict=True)
+        for note in notes
+        if note.code == "dropped"
+    }
+    return [*map(str, experiment_notes(results)), *_first_notes(list(dropped.values()))]
 
 
-def remarks(rows: Sequence[Row], known: Sequence[str] = ()) -> list[str]:
-    """The rows' distinct notes after the `known` ones. A note that only some rows carry says which."""
+def remarks(
+    rows: Sequence[Row], notes: Iterable[Sequence[Note]], skip: Container[str] = ON_THE_EXPERIMENT
+) -> list[str]:
+    """The rows' distinct notes, but for the codes in `skip`. A note that only some rows carry says which."""
     found: dict[str, list[Row]] = {}
-    for row in rows:
-        for note in _own_notes(row, known):
-            found.setdefault(note, []).append(row)
-    return _first_notes([f"Note{_where(carriers, rows)}: {note}" for note, carriers in found.items()])
-
-
-def _own_notes(row: Row, known: Sequence[str]) -> list[str]:
-    return list(filter(None, (row.get("notes") or "").removeprefix("; ".join(known)).split("; ")))
+    for row, own in zip(rows, notes, strict=True):
+        for note in own:
+            if note.code not in skip:
+                found.setdefault(note.sentence, []).append(row)
+    return _first_notes([f"Note{_where(carriers, rows)}: {text}" for text, carriers in found.items()])
 
 
 def _first_notes(notes: list[str]) -> list[str]:
-    rest = len(notes) - MOST_NOTES
-    return notes[:MOST_NOTES] + [f"CSV and JSON output have {counted(rest, 'note')} more."] * (rest > 0)
+    if len(notes) <= MOST_NOTES:
+        return notes
+    return [*notes[:MOST_NOTES], f"CSV and JSON output have {counted(len(notes) - MOST_NOTES, 'note')} more."]
 
 
 def _where(carriers: Sequence[Row], rows: Sequence[Row]) -> str:
-    if len(carriers) == len(rows) or "metric" not in rows[0]:
+    if len(carriers) == len(rows):
         return ""
     whole = {row["metric"] for row in carriers if row.get("segment", OVERALL) == OVERALL}
     places = (
@@ -91,7 +91,7 @@ def _where(carriers: Sequence[Row], rows: Sequence[Row]) -> str:
     return f" on {listed(list(dict.fromkeys(places)))}"
 
 
-def _sample_ratio(results: Results) -> Check:
+def _sample_ratio(results: Readout) -> Check:
     if results.srm_p_value is None:
         return Check("Sample ratio", "not tested", "Give the planned split as allocation to test it.")
     p_value = p_is(results.srm_p_value, SRM_THRESHOLD)
@@ -105,20 +105,18 @@ def _sample_ratio(results: Results) -> Check:
     )
 
 
-def _balance(results: Results) -> Check:
-    rows = [row for row in results.rows if row["segment"] == OVERALL and row["balance_p_value"] is not None]
-    if not rows:
+def _balance(results: Readout) -> Check:
+    tested = [row for row in results.rows if row["balance_p_value_adj"] is not None]
+    if not tested:
         return Check("Balance", "not tested", "No estimate uses a covariate to compare the groups on.")
-    # Metrics that share their covariates repeat one test.
-    tests = len({(row["variant"], f"{row['balance_p_value']:.6e}") for row in rows})
-    smallest = min(1, tests * min(row["balance_p_value"] for row in rows))
-    evidence = p_is(smallest, BALANCE_THRESHOLD) + (f", allowing for {tests:,} tests" if tests > 1 else "")
-    uneven = [row["metric"] for row in rows if tests * row["balance_p_value"] < BALANCE_THRESHOLD]
-    if not uneven:
+    worst = min(tested, key=lambda row: row["balance_p_value_adj"])
+    corrected = "corrected " if worst["balance_p_value_adj"] > worst["balance_p_value"] else ""
+    evidence = corrected + p_is(worst["balance_p_value_adj"], BALANCE_THRESHOLD)
+    if not results.unbalanced_metrics:
         return Check("Balance", "passed", f"The groups looked alike beforehand ({evidence}).")
     return Check(
         "Balance",
         "warning",
-        f"The groups differ in the covariates of {listed(list(dict.fromkeys(uneven)))} ({evidence}). "
+        f"The groups differ in the covariates of {listed(results.unbalanced_metrics)} ({evidence}). "
         "Check that assignment was random and that the covariates were fixed before it.",
     )

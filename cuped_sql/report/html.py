@@ -12,17 +12,17 @@ from markupsafe import Markup, escape
 from ruamel.yaml import YAML
 
 from cuped_sql.errors import without_passwords
+from cuped_sql.readout.table import Readout
 from cuped_sql.report import health, plots, verdicts
 from cuped_sql.report.outline import grouped, outline
 from cuped_sql.report.text import one_line, plain
-from cuped_sql.results import Results
 from cuped_sql.spec import Experiment
 from cuped_sql.version import __version__
 
 SEGMENT_ROWS = 3000
 
 
-def page(results: Sequence[Results]) -> str:
+def page(results: Sequence[Readout]) -> str:
     """A whole document. Several experiments get an index."""
     reports = [
         _report(each, SEGMENT_ROWS // len(results), f"e{index}") for index, each in enumerate(results, 1)
@@ -30,12 +30,12 @@ def page(results: Sequence[Results]) -> str:
     return _templates().get_template("page.html").render(reports=reports)
 
 
-def fragment(results: Results) -> str:
+def fragment(results: Readout) -> str:
     """One experiment, for use inside another page. It has no ids, and its styles reach nothing outside it."""
     return _templates().get_template("fragment.html").render(report=_report(results, SEGMENT_ROWS, None))
 
 
-def _report(results: Results, budget: int, anchor: str | None) -> dict[str, Any]:
+def _report(results: Readout, budget: int, anchor: str | None) -> dict[str, Any]:
     sections = outline(results, budget)
     overall = [each for section in sections for each in section.overall]
     tally = Counter(each.verdict for each in overall)
@@ -47,9 +47,8 @@ def _report(results: Results, budget: int, anchor: str | None) -> dict[str, Any]
         "anchor": anchor,
         "sections": sections,
         "checks": health.checks(results),
-        "rules": verdicts.ground_rules(results, overall[0].comparisons),
+        "rules": verdicts.ground_rules(results),
         "tally": {verdict: tally[verdict] for verdict in verdicts.MEANINGS if tally[verdict]},
-        "errors": sorted({row["se_type"] for row in results.rows if row["se_type"]}),
         "timelines": {key: plots.timeline(rows) for key, rows in days.items()},
         "spec": _spec(results.experiment),
     }

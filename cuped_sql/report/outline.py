@@ -6,13 +6,21 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from cuped_sql.errors import counted
+from cuped_sql.readout.table import Readout
 from cuped_sql.report.rounding import p_is
-from cuped_sql.report.verdicts import Finding, corrected, findings
-from cuped_sql.results import Results
+from cuped_sql.report.verdicts import Finding
+from cuped_sql.spec.names import OVERALL
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")
 FEWEST_VALUES, MOST_VALUES = 3, 30
+HETEROGENEITY = {
+    "no_estimate": "Too few values have an estimate to test whether the effect differs.",
+    "withheld": "No verdict on whether the effect differs, because the sample-ratio test failed.",
+    "unclear": "Differences could be chance ({}).",
+    "may_differ": "The effect may differ between these values ({}), but this test holds only at the end.",
+    "differs": "The effect differs between these values ({}).",
+}
 
 
 @dataclass(frozen=True)
@@ -39,23 +47,20 @@ class Section:
         return self.overall + [each for part in self.breakdowns for each in part.shown]
 
 
-def outline(results: Results, budget: int) -> list[Section]:
+def outline(results: Readout, budget: int) -> list[Section]:
     """A section per metric. The breakdowns share `budget` rows, and each keeps its largest values."""
+    findings = [Finding(results, row, notes) for row, notes in zip(results.rows, results.notes, strict=True)]
+    overall = grouped(
+        (each for each in findings if each.row["segment"] == OVERALL), lambda each: each.row["metric"]
+    )
+    sections = {metric: Section(metric, group, []) for metric, group in overall.items()}
     groups = grouped(
-        findings(results, False), lambda each: (each.row["metric"], each.row["segment"], each.row["variant"])
+        (each for each in findings if each.row["segment"] != OVERALL),
+        lambda each: (each.row["metric"], each.row["segment"], each.row["variant"]),
     )
     limit = min(MOST_VALUES, max(FEWEST_VALUES, budget // max(1, len(groups))))
-    tests = [
-        next((p for each in group if (p := each.row["heterogeneity_p_value"]) is not None), None)
-        for group in groups.values()
-    ]
-    p_values = corrected(tests, results.experiment.correction) if tests else []
-    sections = {
-        metric: Section(metric, overall, [])
-        for metric, overall in grouped(findings(results, True), lambda each: each.row["metric"]).items()
-    }
-    for ((metric, segment, variant), group), p_value in zip(groups.items(), p_values, strict=True):
-        breakdown = Breakdown(segment, variant, *_largest(group, limit), *_heterogeneity(results, p_value))
+    for (metric, segment, variant), group in groups.items():
+        breakdown = Breakdown(segment, variant, *_largest(group, limit), *_heterogeneity(results, group))
         sections[metric].breakdowns.append(breakdown)
     return list(sections.values())
 
@@ -78,18 +83,11 @@ def _largest(group: list[Finding], limit: int) -> tuple[list[Finding], str]:
     return ranked[:limit], f"Not shown: {omitted} ({tally}). CSV and JSON output have every row."
 
 
-def _heterogeneity(results: Results, p_value: float | None) -> tuple[bool, str]:
-    if p_value is None:
-        return False, "Too few values have an estimate to test whether the effect differs."
-    if results.srm_failed:
-        return False, "No verdict on whether the effect differs, because the sample-ratio test failed."
-    alpha = results.experiment.alpha
-    evidence = ("" if results.experiment.correction == "none" else "corrected ") + p_is(p_value, alpha)
-    if p_value >= alpha:
-        return False, f"Differences could be chance ({evidence})."
-    if results.running:
-        return (
-            False,
-            f"The effect may differ between these values ({evidence}), but this test holds only at the end.",
-        )
-    return True, f"The effect differs between these values ({evidence})."
+def _heterogeneity(results: Readout, group: list[Finding]) -> tuple[bool, str]:
+    """The rows of a breakdown that have an estimate all carry the same test."""
+    row = next((each.row for each in group if each.row["heterogeneity_p_value_adj"] is not None), None)
+    if not row:
+        return False, HETEROGENEITY["no_estimate"]
+    verdict, corrected = row["heterogeneity_verdict"], "" if row["correction"] == "none" else "corrected "
+    evidence = corrected + p_is(row["heterogeneity_p_value_adj"], results.alpha)
+    return verdict == "differs", HETEROGENEITY[verdict].format(evidence)

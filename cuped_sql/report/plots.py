@@ -7,9 +7,9 @@ from datetime import date
 from statistics import median_high
 from typing import NamedTuple, Self
 
+from cuped_sql.readout.table import Row
 from cuped_sql.report.rounding import tick
 from cuped_sql.report.verdicts import Finding
-from cuped_sql.results import Row
 
 OUTLIER = 5  # an interval this many times the usual width runs off the plot rather than squash the others
 MOST_DAYS = 40
@@ -78,13 +78,10 @@ def adjusted(finding: Finding) -> Interval | None:
 
 
 def unadjusted(finding: Finding) -> Interval | None:
-    """As many of its own standard errors wide as the adjusted interval is."""
-    row, drawn = finding.row, adjusted(finding)
-    if not (drawn and finding.saving and row["std_error_unadjusted"]):
+    row = finding.row
+    if not finding.saving or row["conf_low_unadjusted"] is None:
         return None
-    reach = (drawn.high - drawn.low) / 2 * (row["std_error_unadjusted"] / row["std_error"])
-    estimate = row["estimate_unadjusted"]
-    return Interval(estimate - reach, estimate, estimate + reach)
+    return Interval(row["conf_low_unadjusted"], row["estimate_unadjusted"], row["conf_high_unadjusted"])
 
 
 def both(findings: Sequence[Finding]) -> list[Interval | None]:

@@ -6,19 +6,36 @@ from dataclasses import dataclass
 from string import Formatter
 from typing import Self
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
+from rich.console import Console
+from rich.style import Style
+from rich.text import Text
 
+from cuped_sql.readout.table import Readout, Row, Table
 from cuped_sql.report import health, plots
 from cuped_sql.report.outline import Section, outline
 from cuped_sql.report.rounding import bound, number, percent
 from cuped_sql.report.text import listed, one_line, plain
-from cuped_sql.report.verdicts import MEANINGS, Finding, ground_rules, interval_name
-from cuped_sql.results import OVERALL, Results, Row, Table
+from cuped_sql.report.verdicts import (
+    MEANINGS,
+    NEARLY_ALL,
+    NEGLIGIBLE_SAVING,
+    Finding,
+    ground_rules,
+    interval_name,
+)
+from cuped_sql.spec.names import OVERALL
 
 __all__ = ["plain", "render"]
 
-BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "1;31", "1;32", "33"
-STYLES = {"better": GREEN, "worse": RED, "failed": RED, "warning": YELLOW, "borderline": YELLOW}
+BOLD, DIM = "bold", "dim"
+STYLES = {
+    "better": "bold green",
+    "worse": "bold red",
+    "failed": "bold red",
+    "warning": "yellow",
+    "borderline": "yellow",
+}
 SEGMENT_ROWS = 300
 GAP = "  "
 NARROWEST = 20
@@ -28,25 +45,18 @@ EXTRAS = ("Units", "Lift interval", "Control")
 ESSENTIALS = ("Saved", "Lift", "p", "Effect")
 
 
-@dataclass(frozen=True)
 class Screen:
-    width: int
-    color: bool
+    def __init__(self, width: int, color: bool) -> None:
+        self.width, self.color, self.console = width, color, Console(width=width)
 
     def paint(self, text: str, style: str | None) -> str:
-        return f"\x1b[{style}m{text}\x1b[0m" if self.color and style else text
+        return Style.parse(style).render(text) if self.color and style else text
 
     def wrap(self, text: str, style: str | None = None, indent: int = 0, hang: int = 0) -> list[str]:
-        """Lines broken between words, measured in cells. Lines after the first are indented `hang` more."""
-        lines: list[str] = []
-        room = self.width - indent - hang
-        for word in one_line(text).split(" "):
-            for piece in chop_cells(word, room) or [""]:
-                if lines and cell_len(f"{lines[-1]} {piece}") <= self.width:
-                    lines[-1] += f" {piece}"
-                else:
-                    lines.append(" " * (indent + hang * bool(lines)) + piece)
-        return [self.paint(line, style) for line in lines]
+        """Lines after the first are indented `hang` more."""
+        first, *rest = Text(one_line(text)).wrap(self.console, self.width - indent - hang)
+        lines = [" " * indent + first.plain, *(" " * (indent + hang) + line.plain for line in rest)]
+        return [self.paint(line.rstrip(), style) for line in lines]
 
 
 @dataclass(frozen=True)
@@ -94,22 +104,22 @@ class Layout:
 def render(table: Table, width: int | None = None, color: bool = False) -> str:
     """The table in lines of at most `width` cells: by default the terminal's width, or 80."""
     screen = Screen(max(NARROWEST, width or shutil.get_terminal_size().columns), color)
-    return "\n".join(_results(table, screen) if isinstance(table, Results) else _simple(table, screen))
+    return "\n".join(_results(table, screen) if isinstance(table, Readout) else _simple(table, screen))
 
 
-def _results(results: Results, screen: Screen) -> Iterator[str]:
+def _results(results: Readout, screen: Screen) -> Iterator[str]:
     yield from screen.wrap(f"{results.experiment.name}: {health.scope(results)}", BOLD)
     control = results.rows[0]["control"]
     sizes = [
-        f'{count:,} in "{name}"' + " (control)" * (name == control)
-        for name, count in results.assigned.items()
+        f'{count:,} in "{name}"' + (" (control)" if name == control else "")
+        for name, (count, _) in results.split.items()
     ]
     yield from screen.wrap(f"Split: {listed(sizes, 10)}.", hang=2)
     for check in health.checks(results):
         yield from screen.wrap(
             f"{check.name}: {check.state}. {check.detail}", STYLES.get(check.state), hang=2
         )
-    for note in results.notes:
+    for note in health.experiment_notes(results):
         yield from screen.wrap(f"Note: {note}", hang=2)
     sections = outline(results, SEGMENT_ROWS)
     shown = [each for section in sections for each in section.findings]
@@ -117,17 +127,17 @@ def _results(results: Results, screen: Screen) -> Iterator[str]:
     [header] = layout.line("", {title: title for title in layout.widths}, "Verdict")
     yield from ["", screen.paint(header, DIM)]
     for section in sections:
-        lower = results.experiment.metrics[section.metric].better == "lower"
-        yield from screen.wrap(section.metric + " (lower is better)" * lower, BOLD)
+        lower = section.overall[0].row["better"] == "lower"
+        yield from screen.wrap(f"{section.metric} (lower is better)" if lower else section.metric, BOLD)
         yield from _section(section, layout, screen)
-    remarks = ["Saved is the share of the variance that CUPED removed."] * ("Saved" in layout.widths)
-    remarks += ground_rules(results, sections[0].overall[0].comparisons)
+    remarks = ["Saved is the share of the variance that CUPED removed."] if "Saved" in layout.widths else []
+    remarks += ground_rules(results)
     terse = {each.verdict for each in shown if each.row["segment"] != OVERALL}
     remarks += [
         f"{word.capitalize()}: {MEANINGS[word]}." for word in ("unclear", "borderline") if word in terse
     ]
     footer = [line for remark in remarks for line in screen.wrap(remark, DIM, hang=2)]
-    footer += _notes([each.row for each in shown], results.notes, screen)
+    footer += _wrapped(health.remarks([each.row for each in shown], [each.notes for each in shown]), screen)
     yield from ["", *footer] if footer else []
 
 
@@ -164,7 +174,7 @@ def _cells(finding: Finding) -> dict[str, str]:
         "Lift": finding.lift,
         "Lift interval": finding.lift_range,
         "p": finding.p_text,
-        "Saved": "" if reduction is None else ">99%" if reduction > 0.99 else percent(reduction),
+        "Saved": "" if reduction is None else ">99%" if reduction > NEARLY_ALL else percent(reduction),
     }
 
 
@@ -172,7 +182,7 @@ def _unadjusted(finding: Finding) -> dict[str, str]:
     """The cells beneath an overall row, where CUPED made a difference that shows."""
     row = finding.row
     before = plots.unadjusted(finding) if row["segment"] == OVERALL else None
-    if not before or abs(row["variance_reduction"]) < 0.005:
+    if not before or abs(row["variance_reduction"]) < NEGLIGIBLE_SAVING:
         return {}
     ends = " to ".join(bound(end, row["std_error"]) for end in (before.low, before.high))
     return {"Effect": finding.value("estimate_unadjusted", "+"), interval_name(finding.results): ends}
@@ -192,7 +202,7 @@ def _simple(table: Table, screen: Screen) -> Iterator[str]:
         yield from (screen.paint(line, DIM) for line in layout.line(row[key], row) if line)
     for row in rows:
         yield from layout.line(row[key], row)
-    notes = _notes(table.rows, (), screen)
+    notes = _wrapped(health.remarks(table.rows, table.notes, skip=()), screen)
     yield from ["", *notes] if notes else []
 
 
@@ -205,5 +215,5 @@ def _filled(template: str, row: Row) -> str:
     return one_line(template.format_map(row | rounded))
 
 
-def _notes(rows: Sequence[Row], known: Sequence[str], screen: Screen) -> list[str]:
-    return [line for note in health.remarks(rows, known) for line in screen.wrap(note, hang=2)]
+def _wrapped(notes: Sequence[str], screen: Screen) -> list[str]:
+    return [line for note in notes for line in screen.wrap(note, hang=2)]

@@ -1,15 +1,15 @@
-"""What each result row lets a reader conclude. The terminal and the page both take their words from here."""
+"""Each result row's verdict in words. The terminal and the page both take theirs from here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
-import numpy as np
-
+from cuped_sql.notes import Note
+from cuped_sql.readout.table import Readout, Row
 from cuped_sql.report.rounding import bound, number, p_is, percent, probability
-from cuped_sql.results import OVERALL, Results, Row
-from cuped_sql.stats.decisions import adjust
+from cuped_sql.spec.names import OVERALL
 
+NEGLIGIBLE_SAVING = 0.005
+NEARLY_ALL = 0.99
 CORRECTIONS = {"holm": "Holm", "bh": "Benjamini-Hochberg", "bonferroni": "Bonferroni"}
 STATUSES = {
     "no_control": "There are no control units to compare with.",
@@ -31,35 +31,34 @@ MEANINGS = {
 
 @dataclass(frozen=True)
 class Finding:
-    """A result row, with the interval and the corrected p-value that its verdict rests on."""
+    """A result row, shown by the columns that its verdict rests on."""
 
-    results: Results
+    results: Readout
     row: Row
-    p_value: float | None
-    comparisons: int
+    notes: Sequence[Note]
+
+    @property
+    def verdict(self) -> str:
+        """One of the keys of MEANINGS."""
+        return str(self.row["verdict"]).replace("_", " ")
+
+    @property
+    def p_value(self) -> float:
+        p_value: float = self.row["p_value_seq_adj" if self.row["running"] else "p_value_adj"]
+        return p_value
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        kind = "_seq" if self.results.running else ""
-        low, high = self.row[f"conf_low{kind}"], self.row[f"conf_high{kind}"]
-        return None if low is None or self.p_value is None else (low, high)
+        return self._ends("")
 
-    @cached_property
-    def verdict(self) -> str:
-        """One of the keys of MEANINGS."""
-        if self.interval is None or self.p_value is None:
-            return "no estimate"
-        if self.results.srm_failed:
-            return "withheld"
-        low, high = self.interval
-        if low <= 0 <= high:
-            return "unclear"
-        experiment = self.results.experiment
-        if self.p_value >= experiment.alpha:
-            return "borderline"
-        return (
-            "better" if (low > 0) == (experiment.metrics[self.row["metric"]].better == "higher") else "worse"
-        )
+    @property
+    def _lift_interval(self) -> tuple[float, float] | None:
+        return self._ends("rel_")
+
+    def _ends(self, prefix: str) -> tuple[float, float] | None:
+        suffix = "_seq" if self.row["running"] else ""
+        low, high = self.row[f"{prefix}conf_low{suffix}"], self.row[f"{prefix}conf_high{suffix}"]
+        return None if low is None else (low, high)
 
     @property
     def units(self) -> int:
@@ -88,7 +87,7 @@ class Finding:
 
     @property
     def p_text(self) -> str:
-        return "" if self.p_value is None else probability(self.p_value, self.results.experiment.alpha)
+        return probability(self.p_value, self.results.alpha) if self.row["status"] == "ok" else ""
 
     @property
     def sentence(self) -> str:
@@ -105,21 +104,22 @@ class Finding:
     @property
     def caveat(self) -> str:
         """Why there is no call of better or worse, and what can be said instead."""
-        experiment = self.results.experiment
         match self.verdict:
             case "no estimate":
                 return STATUSES.get(self.row["status"], f"The status is {self.row['status']}.")
             case "withheld":
                 return "No verdict, because the sample-ratio test failed."
+            case "unclear" if not self.interval:
+                return "There are too few units to rule out any effect."
             case "unclear":
                 (_, fall), (_, rise) = self._sizes()
                 start = "So far the" if self.results.running else "The"
                 return f"{start} data rule out a fall of more than {fall} or a rise of more than {rise}."
-            case "borderline" if self.p_value is not None:
-                move = "rise" if self.row["estimate"] > 0 else "fall"
+            case "borderline":
+                move, comparisons = "rise" if self.row["estimate"] > 0 else "fall", self.row["comparisons"]
                 return (
-                    f"The interval alone shows a {move} of {self._span}, but with {self.comparisons:,} "
-                    f"comparisons it could be chance (corrected {p_is(self.p_value, experiment.alpha)})."
+                    f"The interval alone shows a {move} of {self._span}, but with {comparisons:,} "
+                    f"comparisons it could be chance (corrected {p_is(self.p_value, self.results.alpha)})."
                 )
         return ""
 
@@ -129,11 +129,11 @@ class Finding:
         reduction = self.row["variance_reduction"]
         if reduction is None or abs(reduction) < 1e-9:
             return ""
-        if abs(reduction) < 0.005:
+        if abs(reduction) < NEGLIGIBLE_SAVING:
             return "CUPED changed the variance by less than 1%."
         if reduction < 0:
             return f"CUPED did not help here: it raised the variance by {percent(-reduction)}."
-        if reduction > 0.99:
+        if reduction > NEARLY_ALL:
             return "CUPED removed over 99% of the variance, worth over 100 times the traffic."
         extra = reduction / (1 - reduction)
         units = number(extra * self.units, max(10, extra * self.units))
@@ -141,12 +141,6 @@ class Finding:
             f"CUPED removed {percent(reduction)} of the variance. Without it, the same precision "
             f"would take {percent(extra)} more traffic: about {units} more units."
         )
-
-    @property
-    def _lift_interval(self) -> tuple[float, float] | None:
-        """None while running: the lift's interval holds for one look only."""
-        ends = self.row["rel_conf_low"], self.row["rel_conf_high"]
-        return None if self.results.running or None in ends else ends
 
     @property
     def _lift_error(self) -> float | None:
@@ -167,35 +161,19 @@ class Finding:
         return [(abs(end), bound(abs(end), self.row["std_error"], "")) for end in self.interval or ()]
 
 
-def findings(results: Results, overall: bool) -> list[Finding]:
-    """The overall rows or the segment rows: each is one family of comparisons."""
-    rows = [row for row in results.rows if (row["segment"] == OVERALL) == overall]
-    if results.running:
-        p_values = corrected([row["p_value_seq"] for row in rows], results.experiment.correction)
-    else:
-        p_values = [row["p_value_adj"] for row in rows]
-    comparisons = len(p_values) - p_values.count(None)
-    return [Finding(results, row, p_value, comparisons) for row, p_value in zip(rows, p_values, strict=True)]
+def interval_name(results: Readout) -> str:
+    return f"{100 * results.rows[0]['conf_level']:.10g}% interval"
 
 
-def corrected(p_values: Sequence[float | None], correction: str) -> list[float | None]:
-    adjusted = adjust(np.array(p_values, dtype=float), correction).tolist()
-    return [None if before is None else after for before, after in zip(p_values, adjusted, strict=True)]
-
-
-def interval_name(results: Results) -> str:
-    return f"{100 * (1 - results.experiment.alpha):.10g}% interval"
-
-
-def ground_rules(results: Results, comparisons: int) -> list[str]:
+def ground_rules(results: Readout) -> list[str]:
     """How this experiment's verdicts were reached, where a reader would not assume it."""
-    rules = []
+    rules, comparisons = [], results.rows[0]["comparisons"]
     if results.running:
         rules.append(
             "The experiment is still running, so intervals and p-values are always valid: "
             "wider than final ones, and safe to check every day."
         )
-    name = CORRECTIONS.get(results.experiment.correction)
+    name = CORRECTIONS.get(results.rows[0]["correction"])
     if name and comparisons > 1:
         rules.append(
             f"Verdicts and p-values allow for {comparisons:,} comparisons ({name}); intervals do not."

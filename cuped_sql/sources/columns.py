@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from cuped_sql.errors import Place, Problem, RejectedError, listing, suggestion
 from cuped_sql.sources.base import Relation
@@ -18,8 +17,7 @@ class Column:
     label: str
     """As the spec spells it."""
     sql: str
-    kind: Kind | Literal["small_integer"]
-    """A small integer is so small that a product of two fits in 32 bits."""
+    kind: Kind
 
 
 class Resolver:

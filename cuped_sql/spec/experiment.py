@@ -143,11 +143,11 @@ class Experiment(Record):
         return cls(**parsed)
 
     @classmethod
-    def from_yaml(cls, path: str | os.PathLike[str]) -> "Experiment":
+    def from_yaml(cls, path: str | os.PathLike[str]) -> Self:
         """An error gives the file and line of every fault."""
         from cuped_sql.spec.yaml_file import SpecFile
 
-        return SpecFile.read(path).experiment()
+        return SpecFile(path, SCHEMA).parsed(cls.from_dict)
 
     @classmethod
     def _clashes_beside(cls, mapping: Mapping[str, Any], problems: Sequence[Problem]) -> list[Problem]:
@@ -260,3 +260,4 @@ def _version(value: Any) -> int:
 
 VERSION = Rule(_version, {"const": 1}).about("The version of the spec format.")
 EXPERIMENT = Experiment.key_rules()
+SCHEMA = {**EXPERIMENT.schema, "properties": {**EXPERIMENT.schema["properties"], "version": VERSION.schema}}

@@ -8,6 +8,8 @@ from typing import Any
 ColumnSpec = str | Mapping[str, Any]
 """A column's name or {"sql": expression}; among covariates also {"category": either}."""
 
+OVERALL = "all"  # the segment, and its value, on the rows that cover every unit
+MISSING_VALUE = "(missing)"
 WORD = re.compile(r"[^\W\d][\w$]*")
 
 

@@ -85,10 +85,14 @@ class Record:
             if type(value) is not type(defaults[name]) or value != defaults[name]
         }
 
+    @classmethod
+    @cache
+    def estimate_key_names(cls) -> list[str]:
+        """The keys that can change an estimate or its standard error."""
+        return [name for name, each in cls.declared().items() if each.metadata["changes_estimate"]]
+
     def estimate_keys(self) -> dict[str, Any]:
-        """The keys that can change an estimate or its standard error, with their defaults filled in."""
-        deciding = {name: each for name, each in self.declared().items() if each.metadata["changes_estimate"]}
-        return {name: getattr(self, each.name) for name, each in deciding.items()}
+        return {name: getattr(self, self.declared()[name].name) for name in self.estimate_key_names()}
 
 
 def _plain(value: Any) -> Any:

@@ -2,15 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cuped_sql import limits
 from cuped_sql.errors import Place, Problem, SpecError
-from cuped_sql.spec.experiment import EXPERIMENT, VERSION, Experiment
 from cuped_sql.spec.sources import FILE_NAME, is_query
 from cuped_sql.spec.yaml_tree import Fault, Node, Reader, SpecFileError, refusal
 
@@ -22,15 +21,15 @@ EXTENDS = {
     "type": ["string", "array"],
     "items": {"type": "string"},
 }
-KEYS = {**EXPERIMENT.schema["properties"], "version": VERSION.schema, "extends": EXTENDS}
 COMMA = "If a comma cut it from the value before it, put that value in quotes."
 
 Schema = Mapping[str, Any]
+Parsed = TypeVar("Parsed")
 
 
-def json_schema() -> dict[str, Any]:
+def json_schema(schema: Schema) -> dict[str, Any]:
     """For editors. A file that extends another need not be complete."""
-    whole = {**EXPERIMENT.schema, "properties": KEYS}
+    whole = {**schema, "properties": {**schema["properties"], "extends": EXTENDS}}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "cuped-sql experiment",
@@ -47,28 +46,24 @@ def _partial(schema: Any) -> Any:
 
 
 class SpecFile:
-    def __init__(self, file: str) -> None:
-        self._reader = Reader()
+    def __init__(self, path: str | os.PathLike[str], schema: Schema) -> None:
+        self._schema, self._reader = schema, Reader()
         self.extended: list[Path] = []
-        self.root = self._with_bases(file, [])
-
-    @classmethod
-    def read(cls, path: str | os.PathLike[str]) -> "SpecFile":
-        return cls(os.fspath(path))
+        self.root = self._with_bases(os.fspath(path), [])
 
     @property
     def is_named(self) -> bool:
         return isinstance(self.root.value, dict) and "name" in self.root.value
 
-    def experiment(self) -> Experiment:
+    def parsed(self, parse: Callable[[Any], Parsed]) -> Parsed:
         faults = list(self._reader.duplicates)
         try:
-            experiment = Experiment.from_dict(_typed(self.root, [EXPERIMENT.schema], ()))
+            parsed = parse(_typed(self.root, [self._schema], ()))
         except SpecError as error:
             faults += map(self._fault, error.problems)
         if faults:
             raise SpecFileError.of(*faults)
-        return experiment
+        return parsed
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -80,14 +75,14 @@ class SpecFile:
 
     def _fault(self, problem: Problem) -> Fault:
         node = self.root
-        schemas: Sequence[Schema] = [{"properties": KEYS}]
+        schemas: Sequence[Schema] = [self._schema]
         for key in problem.place:
             children: Any = dict(enumerate(node.value)) if isinstance(node.value, list) else node.value
             node = children.get(key, node) if isinstance(children, dict) else node
             schemas = _under(schemas, key)
         if node.value is None and not schemas:  # an unknown key with no value
             problem = problem._replace(message=f"{problem.message} {COMMA}")
-        in_spec = node is not self.root or any(key in KEYS for key in problem.place)
+        in_spec = node is not self.root or any(key in self._schema["properties"] for key in problem.place)
         return node.file, node.line if in_spec else 0, problem
 
     def _with_bases(self, file: str, chain: Sequence[Path]) -> Node:

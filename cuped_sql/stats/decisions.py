@@ -1,4 +1,4 @@
-"""P-values and intervals, from estimates and their variances. NaN passes through everything here."""
+"""P-values and intervals, from estimates and their variances. NaN passes through the formulas."""
 
 import numpy as np
 from scipy import special
@@ -16,37 +16,36 @@ def critical(df: Array, alpha: float) -> Array:
     return value
 
 
-def lift(
-    estimate: Array, control: Array, spread: tuple[Array, Array, Array], t: Array
-) -> tuple[Array, Array, Array]:
-    """estimate / |control| and Fieller's interval; NaN where control cannot be told from 0.
+def fieller(ratio: Array, margin: Array, control_margin: Array, correlation: Array) -> tuple[Array, Array]:
+    """The interval of `ratio`, an estimate over the control's mean (Fieller 1954).
 
-    `spread` is the estimate's variance, its covariance with control, and control's variance.
+    The margins are the half-widths of those two intervals, as shares of that mean. The interval is NaN
+    where the mean cannot be told from 0.
     """
-    size = np.abs(control)
-    own, cross, base = (each / size / size for each in spread)
-    cross = cross * np.sign(control)
-    room = 1 - t**2 * base
-    ratio = np.where(room > 0, estimate / size, np.nan)
-    middle = ratio - t**2 * cross
-    half = t * np.sqrt(
-        np.maximum(own - 2 * ratio * cross + ratio**2 * base - t**2 * (own * base - cross**2), 0)
-    )
-    return ratio, (middle - half) / room, (middle + half) / room
+    room = np.where(control_margin < 1, 1 - control_margin**2, np.nan)
+    cross = correlation * margin * control_margin
+    discriminant = (ratio * control_margin) ** 2 - 2 * ratio * cross + margin**2
+    discriminant = discriminant - (margin * control_margin) ** 2 * (1 - correlation**2)
+    half_width = np.sqrt(np.maximum(discriminant, 0))
+    return (ratio - cross - half_width) / room, (ratio - cross + half_width) / room
 
 
-def always_valid(statistic: Array, units: Array, planned_units: float, alpha: float) -> tuple[Array, Array]:
-    """The asymptotic confidence sequence: its p-value, and its half-width in standard errors."""
-    mixed = units * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / planned_units
-    stretch = 2 * (mixed + 1) / mixed
-    p_value = np.minimum(1, np.sqrt(mixed + 1) * np.exp(-(statistic**2) / stretch))
-    return p_value, np.sqrt(stretch * np.log(np.sqrt(mixed + 1) / alpha))
+def mixture_information(units: Array, planned_units: Array, alpha: Array) -> Array:
+    """n rho^2 of the asymptotic confidence sequence (Waudby-Smith et al. 2024), tuned to `planned_units`."""
+    information: Array = units * (np.log(1 - 2 * np.log(alpha)) - 2 * np.log(alpha)) / planned_units
+    return information
+
+
+def always_valid(statistic: Array, information: Array, alpha: Array) -> tuple[Array, Array]:
+    """That sequence's p-value, and its half-width in standard errors."""
+    stretch = 2 * (information + 1) / information
+    p_value = np.minimum(np.sqrt(information + 1) * np.exp(-(statistic**2) / stretch), 1)
+    return p_value, np.sqrt(stretch * np.log(np.sqrt(information + 1) / alpha))
 
 
 def adjust(p: Array, correction: str) -> Array:
-    """Correct one family of p-values for multiplicity. NaNs are not part of the family."""
-    size = int(np.isfinite(p).sum())
-    order = np.argsort(p)[:size]
+    """Correct one family of p-values for multiplicity (Holm 1979; Benjamini and Hochberg 1995)."""
+    size, order = len(p), np.argsort(p)
     rising, rank = p[order], np.arange(1, size + 1)
     if correction == "bonferroni":
         rising = rising * size
@@ -54,6 +53,6 @@ def adjust(p: Array, correction: str) -> Array:
         rising = np.maximum.accumulate(rising * (size + 1 - rank))
     elif correction == "bh":
         rising = np.minimum.accumulate((rising * size / rank)[::-1])[::-1]
-    adjusted = np.full(len(p), np.nan)
+    adjusted = np.empty(size)
     adjusted[order] = np.minimum(rising, 1)
     return adjusted

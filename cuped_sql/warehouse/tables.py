@@ -55,8 +55,8 @@ def our_table(warehouse: Warehouse, name: str, layout: Layout) -> Found | None:
             return None
         kinds = {column.lower(): kind for column, kind in columns.items()}
         if fault := _fault(warehouse, sql, kinds, layout):
-            remedy = "Name a table that does not exist yet, or if a later release wrote it, upgrade."
-            message = f'"{name}" is not a table that cuped-sql made for this: {fault}. It was left as it is. {remedy}'
+            remedy = "It was left as it is. Name a new table or, if a later release wrote this one, upgrade."
+            message = f'"{name}" is not a table that cuped-sql made for this: {fault}. {remedy}'
             raise SpecError(Problem(layout.place, message))
     return Found(sql, {column: kind for column, kind in layout.columns.items() if column not in kinds})
 

@@ -3,7 +3,7 @@
 {% test one_row_per_unit(model, column_name) %}
 {%- set d = cuped_sql._dialect(adapter.type()) %}
 {%- set input = cuped_sql._dbt_input(d, 'model', model) %}
-{%- set unit = cuped_sql._arg_column(d, input, 'column_name', cuped_sql._tested_column(d, column_name)).sql %}
+{%- set unit = cuped_sql._column(d, input, 'column_name', cuped_sql._tested_column(d, column_name)).sql %}
 select {{ unit }} as unit_id, count(*) as n_rows
 from {{ input.sql }}
 group by 1
@@ -15,7 +15,7 @@ having count(*) > 1 or count({{ unit }}) = 0
 {%- set d = cuped_sql._dialect_for_sums() %}
 {%- set plan, method = cuped_sql._read_sql_spec(d, cuped_sql._dbt_input(d, 'model', model), {
   'variant': cuped_sql._tested_column(d, column_name),
-  'control': cuped_sql._arg_names('allocation', allocation, 100) | first,
+  'control': cuped_sql._checked(cuped_sql._schemas().experiment.properties.allocation, allocation, 'allocation') | first,
   'allocation': allocation,
   'metrics': {'units': {'value': {'sql': '0'}}},
 }) %}
@@ -25,7 +25,7 @@ having count(*) > 1 or count({{ unit }}) = 0
 
 {% test pre_period_balance(model, column_name, control, covariates, threshold=0.001) %}
 {%- set d = cuped_sql._dialect_for_sums() %}
-{%- if not covariates %}{% do cuped_sql._arg_expected('covariates', 'at least one column', covariates) %}{% endif %}
+{%- if not covariates %}{% do cuped_sql._expected('covariates', 'at least one column', covariates) %}{% endif %}
 {%- set plan, method = cuped_sql._read_sql_spec(d, cuped_sql._dbt_input(d, 'model', model), {
   'variant': cuped_sql._tested_column(d, column_name),
   'control': control,

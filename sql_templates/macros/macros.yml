@@ -16,7 +16,7 @@ macros:
       | Argument | Meaning |
       |---|---|
       | `variant`, `control` | Required. The column of variants, and the value that the others are compared with. |
-      | `metrics` | Required. By name, each with `value`, `per`, `covariates`, `missing` and `winsorize`. |
+      | `metrics` | Required. By name, each with `value`, `per`, `covariates`, `missing`, `winsorize` and `better`. |
       | `unit` | The id column, to check that each unit is on one row. |
       | `segments` | Columns whose values each get a fit. |
       | `allocation` | Planned weight by variant. Turns on the sample-ratio test. |
@@ -25,6 +25,7 @@ macros:
       | `alpha` | Default 0.05. |
       | `correction` | `holm` (default), `bh`, `bonferroni` or `none`. |
       | `planned_units` | Where the always-valid interval is tightest. Default 100000. |
+      | `running` | True while the experiment is still looked at daily: verdicts then use the always-valid columns. |
       | `name`, `as_of` | Copied to the columns `experiment` and `as_of`. |
     arguments:
       - name: source

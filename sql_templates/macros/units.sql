@@ -2,7 +2,7 @@
 {% macro units(source={}) -%}
 {%- set d = cuped_sql._dialect(adapter.type()) %}
 {%- if varargs or source is not mapping or source.get('metadata') %}
-  {%- do cuped_sql._arg_error('units', "name each argument, as in assignments={'table': ref(...), 'time': ...}.") %}
+  {%- do cuped_sql._refuse('units', "name each argument, as in assignments={'table': ref(...), 'time': ...}.") %}
 {%- endif %}
 {%- for key in source if key not in kwargs %}{% do kwargs.update({key: source[key]}) %}{% endfor -%}
 {{ cuped_sql._raw_units_query(d, cuped_sql._read_raw(d, kwargs)) }}

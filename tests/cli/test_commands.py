@@ -15,7 +15,7 @@ from tests.support.postgres import HOST, USER, free_port
 
 pytestmark = pytest.mark.usefixtures("folder", "short_waits")
 GOOD = f"source: t.csv\n{ON_T}"
-WRITES = "output: {table: results}\n"
+WRITES = "output: {table: results}\nname: a\n"
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_compile_prints_a_query_that_runs(postgres):
 
 def test_validate_places_unknown_columns_and_a_foreign_output(postgres):
     table = postgres.load(T)
-    save("a.yml", f"source: {table}\n{ON_T}  z: {{value: yy}}\noutput: {{table: {table}}}")
+    save("a.yml", f"source: {table}\n{ON_T}  z: {{value: yy}}\noutput: {{table: {table}}}\nname: a")
     assert command("validate a.yml").exit_code == 0
     done = command(f"validate a.yml --url {postgres.url}")
     assert done.exit_code == 2
@@ -145,7 +145,7 @@ def test_fail_on_srm_still_stores_the_rows(shop):
 
 def test_specs_that_would_overwrite_each_other_both_fail(shop):
     save("a.yml", GOOD + WRITES)
-    save("b.yml", GOOD + "output: {table: main.RESULTS}")
+    save("b.yml", GOOD + "output: {table: main.RESULTS}\nname: a")
     for name in "run", "validate":
         done = command(f"{name} a.yml b.yml --url {shop.url}")
         assert done.exit_code == 2
@@ -163,7 +163,8 @@ def test_results_are_not_written_where_they_would_be_lost():
 
 
 def test_a_missing_schema_is_named(shop):
-    done = command(f"run {save('a.yml', GOOD + 'output: {table: nowhere.results}')} --url {shop.url}")
+    save("a.yml", GOOD + WRITES.replace("results", "nowhere.results"))
+    done = command(f"run a.yml --url {shop.url}")
     assert done.exit_code == 2
     assert_says(done.stderr, "a.yml:6: output.table", "Does its schema exist?")
 

@@ -1,11 +1,13 @@
 """Bad arguments stop the compilation, and good ones give a query of a sane size."""
 
 import re
+import runpy
 
 import pytest
 
 import cuped_sql as cs
-from cuped_sql.warehouse.render import Dialect, macros
+from cuped_sql.spec.raw import RawSource
+from cuped_sql.warehouse.render import ROOT, Dialect, macros
 from tests.dbt.solved import compiled
 from tests.support.checks import T, assert_says, experiment
 
@@ -58,7 +60,7 @@ def test_what_python_refuses_is_refused(spec, says):
         (metric(covariates=[{"category": "country"}]), ["metrics.y.covariates", "from_moments"]),
         ({"se_type": "hc1"}, ["se_type: hc1", "cuped_sql.analyze in Python"]),
         ({"output": {"table": "results"}}, ["the model is the output"]),
-        ({"as_of": "2026-02-29"}, ["as_of:", "calendar"]),
+        ({"as_of": "2026-02-29"}, ["as_of:", "2026-02-29"]),
         ({"as_of": "28/03/2026"}, ["as_of:", "2026-03-28"]),
     ],
 )
@@ -114,6 +116,64 @@ def test_bad_raw_tables_are_refused(spec, says):
 )
 def test_type_names(dialect, name, kind):
     assert macros.kind_of(Dialect(dialect).record, name) == kind
+
+
+def test_the_generated_macros_are_fresh():
+    files = runpy.run_path(ROOT / "scripts/generate_macros.py")["files"]()
+    stale = [path.name for path, text in files.items() if path.read_text() != text]
+    assert not stale, "Run: python scripts/generate_macros.py"
+    assert set(files) == set((ROOT / "sql_templates/macros/generated").iterdir())
+
+
+SAMPLE_VALUES = {
+    "name": "other",
+    "variant": "arm",
+    "control": "a",
+    "unit": "id",
+    "allocation": {"a": 1, "b": 1},
+    "metrics": {"z": {}},
+    "segments": ["s"],
+    "cluster": "c",
+    "estimator": "unadjusted",
+    "se_type": "classical",
+    "alpha": 0.1,
+    "correction": "bh",
+    "planned_units": 5,
+    "output": {"table": "t"},
+    "value": "z",
+    "per": "z",
+    "covariates": ["z"],
+    "missing": "drop",
+    "winsorize": 0.9,
+    "better": "lower",
+    "pre_days": 3,
+    "post_days": 3,
+    "end": "2026-03-01",
+    "timezone": "Asia/Tokyo",
+    "state": "t",
+    "assignments": {"table": "other", "time": "at", "where": {"sql": "a > 0"}},
+    "events": {"orders": {"query": "select 1", "time": "at"}},
+    "columns": {"n": {"from": "orders", "any": True}},
+}
+
+
+@pytest.mark.parametrize(
+    ("record", "render"),
+    [
+        (cs.Experiment, lambda keys: compiled("duckdb", "t", **keys)),
+        (cs.Metric, lambda keys: compiled("duckdb", "t", **metric(**keys))),
+        (RawSource, lambda keys: Dialect("duckdb").raw_units_query(Dialect("duckdb").read_raw(RAW | keys))),
+    ],
+)
+def test_every_key_is_served_or_refused_and_never_ignored(record, render):
+    def without_hashes(keys):
+        try:
+            return re.sub("[0-9a-f]{16}", "", render(keys))
+        except cs.SpecError as error:
+            assert "unknown key" not in str(error)  # noqa: PT017
+
+    for key in record.declared().keys() - {"source"}:
+        assert without_hashes({key: SAMPLE_VALUES[key]}) != without_hashes({}), key
 
 
 def test_the_solve_reads_each_step_once_and_does_not_grow_with_the_metrics():

@@ -23,7 +23,9 @@ def test_tails_and_quantiles(engine, alpha):
     table = engine.load({"effect": t, "df": df, "wald_df": tested, "wald": wald, "fit": range(len(t))})
     ones = ", ".join(f"1 as {name}" for name in [*UNUSED.split(), "effect_error", "target"])
     ctes = Dialect(engine.name).distribution_ctes(
-        {"segments": []}, {"alpha": alpha, "allocation": {}}, {"carried": "notes", "covariates": [2]}
+        {"segments": []},
+        {"alpha": alpha, "allocation": {}},
+        {"carried": "notes", "comparison": "fit", "covariates": [2]},
     )
     rows = engine.rows(
         f"with cuped_effects as (select *, {ones}, 1 as treatment, 1 as notes from {table}), {ctes} "

@@ -118,7 +118,7 @@ def test_the_example_equals_python_on_the_raw_tables(built):
     rows = built.rows("checkout_results")
     assert_equal_rows(rows, built.python(**spec))
     raw = built.python("2026-03-28", source=RAW, unit="user_id", **spec)
-    assert_same(rows, raw, rel=1e-6, ignore=["as_of", "notes"])
+    assert_same(rows, raw, rel=1e-6, ignore=["as_of", "notes", "note_codes"])
 
 
 def test_python_finishes_the_moments(built):

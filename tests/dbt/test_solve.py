@@ -3,9 +3,20 @@
 import numpy as np
 import pytest
 
-from tests.dbt.solved import in_sql, same_as_python
+from cuped_sql.analysis import analyze_source
+from cuped_sql.sources import source_of
+from tests.dbt.solved import assert_equal_rows, in_sql, same_as_python
 from tests.stats.test_real_data import FIXTURES, OUTSIDE, ROOT, each_case, table_of
-from tests.support.checks import AS_T, T, assert_no_result, assert_row, shop_table, through_sql
+from tests.support.checks import (
+    AS_T,
+    T,
+    assert_no_result,
+    assert_row,
+    assert_says,
+    experiment,
+    shop_table,
+    through_sql,
+)
 
 METRICS = {
     "y": {"covariates": ["x"]},
@@ -144,14 +155,36 @@ def test_nothing_underflows(engine):
     assert rows[0]["statistic"] > 1e4
 
 
-def test_numbers_in_notes_are_spelt_alike(engine):
-    rng = np.random.default_rng(3)
-    y = rng.gamma(2, size=1300)
-    sizes = {"a": 1e-7, "b": 1e-4, "c": 1, "d": 3e4, "e": 1e7, "f": -0.3, "g": 1e20}
-    data = {"variant": ["control", "a"] * 50 + [None] * 1200, "round": np.where(y > 1, 1000.0, y)}
-    data |= {name: y * size for name, size in sizes.items()} | {"zero": np.minimum(0, y - 1)}
-    rows = same_as_python(engine, data, metrics={name: {"winsorize": 0.9} for name in list(data)[1:]})
-    assert rows[0]["notes"] == "1,200 rows with a NULL variant left out; round capped at 1000"
+def test_notes_have_their_numbers(engine):
+    y = np.random.default_rng(3).gamma(2, size=1300)
+    data = {
+        "variant": ["control", "a"] * 50 + [None] * 1200,
+        "y": np.where(y > 1, 1000.5, y),
+        "x": [None, *y[1:]],
+    }
+    [row] = same_as_python(engine, data, metrics={"y": {"winsorize": 0.9, "covariates": ["x"]}})
+    assert row["note_codes"] == "null_variant,capped,null_covariate"
+    assert_says(
+        row["notes"], "1200 rows with a NULL variant left out; y capped at 1000.5; x is NULL on 1 row,"
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "running", "verdicts"),
+    [
+        ({}, False, {"better", "worse", "borderline", "unclear", "no_estimate"}),
+        ({"planned_units": 300, "correction": "bh"}, True, {"better", "worse", "unclear", "no_estimate"}),
+        ({"allocation": {"control": 1, "a": 1, "b": 9}}, False, {"withheld", "no_estimate"}),
+    ],
+    ids=["finished", "running", "withheld"],
+)
+def test_verdicts(engine, options, running, verdicts):
+    metrics = {"y": {"covariates": ["x"]}, "cost": {"value": "y", "covariates": ["x"], "better": "lower"}}
+    spec = {"metrics": metrics | {"none": {"value": {"sql": "0"}}}, "segments": ["store"], **options}
+    rows = in_sql(engine, shop_table(engine), running=running, **spec)
+    source = source_of(experiment(shop_table(engine), **spec), None)
+    assert_equal_rows(rows, analyze_source(source, engine.connection, repeated_look=running).to_dicts())
+    assert verdicts <= {row["verdict"] for row in rows}
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def _die_at(step, stage, spec, url, day):
         take_step()
         return send(*arguments)
 
-    output.STATEMENT_CHARACTERS = 1
+    output.STATEMENT_BYTES = 1
     _before(stage, lambda: setattr(Warehouse, "_run", fatal))
     runner.run(spec, url, as_of=day)
     take_step()

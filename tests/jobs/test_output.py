@@ -3,21 +3,19 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import date, datetime, timedelta
-from pathlib import Path
+from datetime import date, datetime
 
 import duckdb
 import pytest
 import sqlalchemy
 
 import cuped_sql as cs
+from cuped_sql import clock
 from cuped_sql.jobs import output
 from cuped_sql.warehouse import connect
 from tests.jobs.made import DAY, raw_source, stored
 from tests.support.checks import AS_T, T, assert_row, assert_says, experiment, shop_table
 from tests.support.engines import DuckDB
-
-SAMPLES = Path(__file__).parents[2] / "fixtures" / "formats"
 
 
 @pytest.fixture(params=["duck", "postgres"])
@@ -28,7 +26,9 @@ def writer(request):
 def job(engine, source=None, **spec):
     """An experiment, on T by default, and the new table that it writes to."""
     table = engine.new_name()
-    return experiment(source or engine.load(T), **{"output": {"table": table}, **spec}), table
+    return experiment(
+        source or engine.load(T), **{"name": "experiment", "output": {"table": table}, **spec}
+    ), table
 
 
 def failure(*arguments, **options):
@@ -49,14 +49,15 @@ def test_the_table_holds_the_results_to_the_last_digit(writer, monkeypatch):
     ]
     metrics = {name: {"value": {"sql": f"y * 1e{20 * n - 60}"}} for n, name in enumerate(names)}
     spec, table = job(writer, shop_table(writer), name=" ".join(names), metrics=metrics, segments=["country"])
-    before = output.now()
+    before = clock.now()
     [results] = cs.run(spec, writer.connection, as_of=DAY).results
     rows = stored(writer, table)
-    [(run_at, version, _)] = {tuple(map(row.pop, ["run_at", "format_version", "spec_hash"])) for row in rows}
-    assert sorted(rows, key=str) == sorted(results.to_dicts(), key=str)
+    [(run_at, version)] = {(row["run_at"], row["format_version"]) for row in rows}
+    in_order = sorted(rows, key=lambda row: row["row_order"])
+    assert [{name: row[name] for name in results.columns} for row in in_order] == results.to_dicts()
     assert len(rows) == 7 * 4 * 2
-    assert version == 1
-    assert before <= run_at <= output.now()
+    assert version == 2
+    assert before <= run_at <= clock.now()
 
 
 def test_a_run_replaces_its_own_rows_and_no_others(writer):
@@ -94,16 +95,18 @@ def test_state_is_kept_only_by_a_run_that_writes(writer):
 
 def test_a_source_with_no_times_is_filed_under_yesterday_and_cannot_go_back(duck, monkeypatch):
     spec, table = job(duck)
-    monkeypatch.setattr(output, "now", lambda: datetime(2026, 3, 3, 6))
+    monkeypatch.setattr(clock, "now", lambda: datetime(2026, 3, 3, 6))
     assert not cs.run(spec, duck.connection).results[0].running
     first = stored(duck, table)
     assert first[0]["as_of"] == date(2026, 3, 2)
 
-    monkeypatch.setattr(output, "now", lambda: datetime(2026, 3, 20, 6))
+    monkeypatch.setattr(clock, "now", lambda: datetime(2026, 3, 20, 6))
     assert_says(failure(spec, duck.connection, start="2026-03-10"), "every day today's numbers")
     assert_says(failure(spec, duck.connection, as_of=DAY), "were stored at the time")
     assert stored(duck, table) == first
     assert cs.run(spec, duck.connection).results[0].running
+    cs.run(spec, duck.connection, as_of=DAY, restate=True)
+    assert stored(duck, table)[0]["run_at"] == datetime(2026, 3, 20, 6)
 
 
 @pytest.mark.parametrize(("start", "says"), [("2026-03-03", "after the last day"), ("2016-03-01", "limit")])
@@ -136,8 +139,8 @@ def test_a_table_that_is_not_ours_is_left_alone(writer, making, says):
 def test_a_table_from_a_later_release_is_left_alone(writer):
     spec, table = job(writer)
     cs.run(spec, writer.connection, as_of=DAY)
-    writer.run(f"update {table} set format_version = 2")
-    assert_says(failure(spec, writer.connection, as_of=DAY), "format 2", "Upgrade")
+    writer.run(f"update {table} set format_version = 3")
+    assert_says(failure(spec, writer.connection, as_of=DAY), "format 3", "Upgrade")
 
 
 def test_a_failed_write_keeps_the_earlier_rows(postgres):
@@ -194,8 +197,8 @@ def test_threads_that_race_leave_one_set_of_rows(writer):
         with connect(connection) as warehouse:
             for day in range(1, 6):
                 gate.wait(30)
-                rows = [row | {"as_of": date(2026, 3, day)} for row in results]
-                output.write(warehouse, replace(results, rows=rows), date(2026, 3, day))
+                rows = [row | {"as_of": date(2026, 3, day)} for row in output.stamped(results)]
+                output.write(warehouse, spec, rows)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, [writer.url or writer.connection.cursor() for _ in range(4)]))
@@ -204,7 +207,7 @@ def test_threads_that_race_leave_one_set_of_rows(writer):
 
 def test_an_engine_with_no_locks_sweeps_up_after_a_race(postgres):
     spec, table = job(postgres)
-    results, day = cs.analyze(spec, postgres.connection, DAY), date.fromisoformat(DAY)
+    results = cs.analyze(spec, postgres.connection, DAY)
     with connect(postgres.url) as slow, connect(postgres.url) as quick:
         for each in slow, quick:
             each.dialect.record |= {"lock": [], "writers_take_turns": False}
@@ -212,26 +215,42 @@ def test_an_engine_with_no_locks_sweeps_up_after_a_race(postgres):
 
         def overtaken(sql):
             if "insert into" in sql:
-                output.write(quick, results, day)
+                output.write(quick, spec, output.stamped(results))
             return rows(sql)
 
         slow.rows = overtaken
-        output.write(slow, results, day)
+        output.write(slow, spec, output.stamped(results))
     assert len(stored(postgres, table)) == 1
 
 
-def test_the_stored_sample_of_version_1_takes_new_rows_and_gives_history(writer):
-    table = writer.new_name()
-    writer.run((SAMPLES / "results_v1.sql").read_text().replace("experiment_results", table))
-    spec = replace(cs.Experiment.from_yaml(SAMPLES / "spec_v1.yml"), output={"table": table})
-    [first, *_] = stored(writer, table)
-    results = cs.analyze(spec, as_of=first["as_of"] + timedelta(1))
-    with connect(writer.connection) as warehouse:
-        output.write(warehouse, results, results.rows[0]["as_of"])
-        history = output.history(warehouse, spec, results.rows[0]["as_of"])
-    assert [row["metric"] for row in history] == ["earnings", "employed", "growth"]
-    assert round(history[0]["estimate"]) == 1643
-    assert len(stored(writer, table)) == 2 * len(results)
+def test_a_day_that_has_not_come_is_refused(duck):
+    for source, keys in (None, {}), (raw_source(duck), {"unit": "user_id"}):
+        spec, table = job(duck, source, **keys)
+        assert_says(failure(spec, duck.connection, as_of="2062-03-01"), "2062-03-01 has not come yet")
+        assert not duck.rows(f"select 1 from information_schema.tables where table_name = '{table}'")
+
+
+def test_a_spec_with_no_name_is_refused_and_the_old_default_can_be_written_out(duck):
+    spec, table = job(duck, name=None)
+    assert_says(failure(spec, duck.connection), "output:", "name", '"experiment"')
+    assert failure(spec, duck.connection, write=False) is None
+    cs.run(cs.Experiment.from_dict(replace(spec, name="experiment").to_dict()), duck.connection)
+    assert [row["experiment"] for row in stored(duck, table)] == ["experiment"]
+
+
+def test_rows_that_a_policy_keeps_from_being_deleted_are_not_doubled(postgres):
+    spec, table = job(postgres)
+    cs.run(spec, postgres.connection, as_of=DAY)
+    before, role = stored(postgres, table), postgres.new_name()
+    postgres.run(
+        f"""create role {role} login password 'secret';
+        grant all on {table}, {spec.source.table} to {role};
+        alter table {table} enable row level security;
+        create policy reads on {table} for select using (true);
+        create policy inserts on {table} for insert with check (true)"""
+    )
+    assert_says(failure(spec, postgres.server.url_for(role, "secret"), as_of=DAY), "policy for delete")
+    assert stored(postgres, table) == before
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def sleepy(postgres):
 
 def test_a_kill_at_any_step_of_a_write_leaves_the_old_rows_or_the_new(warehouse):
     table, units = warehouse.new_name(), warehouse.load(T)
-    old = experiment(units, metrics={"x": {}, "y": {}}, output={"table": table})
+    old = experiment(units, metrics={"x": {}, "y": {}}, name="a", output={"table": table})
     new = replace(old, estimator="lin")
     cs.run(old, warehouse.url, as_of=DAY)
     seen = []
@@ -60,7 +60,7 @@ def test_a_kill_at_any_step_of_a_write_leaves_the_old_rows_or_the_new(warehouse)
 
 
 def test_a_kill_while_the_table_is_made_does_not_hinder_the_next_run(warehouse):
-    spec = experiment(warehouse.load(T))
+    spec = experiment(warehouse.load(T), name="a")
     for step in count(0, 3):
         spec = replace(spec, output={"table": warehouse.new_name()})
         assert child.killed_at(step, "write", spec, warehouse.url, DAY)
@@ -74,7 +74,9 @@ def test_a_kill_while_the_table_is_made_does_not_hinder_the_next_run(warehouse):
 
 
 def test_processes_that_race_leave_one_set_of_rows(postgres):
-    spec = experiment(postgres.load(T), metrics={"x": {}, "y": {}}, output={"table": postgres.new_name()})
+    spec = experiment(
+        postgres.load(T), metrics={"x": {}, "y": {}}, name="a", output={"table": postgres.new_name()}
+    )
     days = [f"2026-03-0{day}" for day in (1, 1, 2, 3, 4)]
     child.raced(spec, postgres.url, days, days, days)
     assert [row["as_of"].day for row in stored(postgres, spec.output["table"])] == [1, 1, 2, 2, 3, 3, 4, 4]
@@ -82,7 +84,7 @@ def test_processes_that_race_leave_one_set_of_rows(postgres):
 
 def test_two_runs_on_one_duckdb_file_take_turns(folder):
     shop = DuckFile(folder / "a.duckdb")
-    save("a.yml", f"source: t.csv\n{ON_T}output: {{table: results}}")
+    save("a.yml", f"source: t.csv\n{ON_T}name: a\noutput: {{table: results}}")
     line = "run", "a.yml", "--url", shop.url, "--retries", "5"
     with started(*line) as first, started(*line) as second:
         assert [first.wait(60), second.wait(60)] == [0, 0]
@@ -91,7 +93,7 @@ def test_two_runs_on_one_duckdb_file_take_turns(folder):
 
 def test_a_duckdb_file_is_locked_only_against_a_run_that_writes(folder):
     shop = DuckFile(folder / "a.duckdb")
-    save("a.yml", f"source: t.csv\n{ON_T}output: {{table: results}}")
+    save("a.yml", f"source: t.csv\n{ON_T}name: a\noutput: {{table: results}}")
     line = "run", "a.yml", "--url", shop.url, "--retries", "0"
     with (
         duckdb.connect(shop.path, read_only=True),
@@ -108,7 +110,9 @@ def test_a_run_outlasts_a_restart_of_postgres(mode, stage):
         units = postgres.load(T)
         pause = "pg_sleep(case when pg_postmaster_start_time() = '{}' then 60 else 0 end)"
         pause = pause.format(postgres.rows("select cast(pg_postmaster_start_time() as text)")[0][0])
-        cs.run(experiment(units, estimator="lin", output={"table": "results"}), postgres.url, as_of=DAY)
+        cs.run(
+            experiment(units, estimator="lin", name="a", output={"table": "results"}), postgres.url, as_of=DAY
+        )
         if stage == "reads":
             postgres.run(f"create view units as select t.* from {units} as t, {pause}")
         else:
@@ -116,7 +120,7 @@ def test_a_run_outlasts_a_restart_of_postgres(mode, stage):
             body = f"begin perform {pause}; return new; end"
             postgres.run(f"create function pause() returns trigger language plpgsql as $${body}$$")
             postgres.run("create trigger pause after insert on results execute function pause()")
-        save("a.yml", f"source: units\n{ON_T}output: {{table: results}}")
+        save("a.yml", f"source: units\n{ON_T}name: a\noutput: {{table: results}}")
         with started("run", "a.yml", "--url", postgres.url, "--as-of", DAY, "--retries", "5") as process:
             wait_until(lambda: postgres.rows(SLEEPING) == [(1,)])
             postgres.connection.dispose()

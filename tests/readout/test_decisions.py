@@ -35,10 +35,30 @@ def test_corrections_equal_statsmodels_within_each_family(engine, correction):
     rows = analyze(engine, shop_table(engine), **spec)
     for segment in "all", "platform":
         family = [row for row in rows if row["segment"] == segment]
-        expected = [row["p_value"] for row in family]
-        if correction != "none":
-            expected = multipletests(expected, method=correction.replace("bh", "fdr_bh"))[1]
-        assert [row["p_value_adj"] for row in family] == pytest.approx(expected, rel=1e-12, abs=0)
+        assert {row["comparisons"] for row in family} == {len(family)}
+        for name in "p_value", "p_value_seq":
+            assert_corrected(family, name, correction)
+    assert_corrected(
+        [row for row in rows if row["segment_value"] == "app"], "heterogeneity_p_value", correction
+    )
+
+
+def assert_corrected(family, name, correction):
+    expected = [row[name] for row in family]
+    if correction != "none":
+        expected = multipletests(expected, method=correction.replace("bh", "fdr_bh"))[1]
+    assert [row[f"{name}_adj"] for row in family] == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_the_lifts_always_valid_interval_holds_the_lifts_that_the_sequence_does_not_reject(duck):
+    """With no covariates the two means are independent, so that test can be written out."""
+    data = shop()
+    [row, _] = analyze(duck, data, metrics={"y": {}}, planned_units=300)
+    control, treated = (np.array(data["y"])[np.array(data["variant"]) == name] for name in ("control", "a"))
+    critical = (row["conf_high_seq"] - row["estimate"]) / row["std_error"]
+    for lift, side in (row["rel_conf_low_seq"], 1), (row["rel_conf_high_seq"], -1):
+        test = stats.ttest_ind(treated, (1 + lift) * control, equal_var=False)
+        assert test.statistic == pytest.approx(side * critical)
 
 
 def test_alpha_and_planned_units_set_the_intervals(engine):
@@ -54,6 +74,7 @@ def test_intervals_exclude_zero_exactly_when_their_p_value_is_below_alpha(duck):
         ("p_value", "conf_low", "conf_high"),
         ("p_value", "rel_conf_low", "rel_conf_high"),
         ("p_value_seq", "conf_low_seq", "conf_high_seq"),
+        ("p_value_seq", "rel_conf_low_seq", "rel_conf_high_seq"),
     ]:
         significant = [row[p_value] < 0.05 for row in rows]
         assert significant == [row[low] * row[high] > 0 for row in rows]
@@ -65,7 +86,8 @@ def test_intervals_exclude_zero_exactly_when_their_p_value_is_below_alpha(duck):
 
 def test_better_lower_changes_no_number(duck):
     rows = analyze(duck, T, metrics={"y": {"covariates": ["x"], "better": "lower"}})
-    assert_same(rows, analyze(duck, T), ignore=["notes"])
+    assert_same(rows, analyze(duck, T), ignore=["better", "verdict"])
+    assert (rows[0]["verdict"], analyze(duck, T)[0]["verdict"]) == ("worse", "better")
 
 
 @each_route
@@ -129,6 +151,8 @@ def test_thin_segments_get_a_status_and_stop_nothing(engine, route):
     assert_no_result(rows["untested"], "no_control")
     assert_row(rows["untested"], n_control=0, n_treatment=2)
     assert_no_result(rows["thin"], "too_few_units")
+    assert_row(rows["thin"], n_control=1, mean_control=None, n_treatment=1, mean_treatment=None)
+    assert rows["untested"]["mean_treatment"] is not None
     assert_no_result(rows["untreated"], "too_few_units")
     assert_same([rows["all"]], reference.analyze(data, **SPEC))
 

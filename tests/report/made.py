@@ -1,11 +1,15 @@
-"""Results made by hand, so that a test can choose each number."""
+"""Results made from chosen numbers, which the readout then corrects and judges."""
 
 import datetime
 import random
 
+import numpy as np
 from scipy.stats import norm
 
 import cuped_sql as cs
+from cuped_sql.notes import Note
+from cuped_sql.readout import rules
+from cuped_sql.readout.tabulate import plain_rows
 
 TODAY = datetime.date(2026, 3, 28)
 
@@ -30,6 +34,8 @@ def row(estimate=2.0, error=0.5, baseline=10.0, **given):
         "p_value_seq": min(1, 0.05 * 2.718 ** ((9 - (estimate / error) ** 2) / 2)),
         "conf_low_seq": estimate - 3 * error,
         "conf_high_seq": estimate + 3 * error,
+        "rel_conf_low_seq": (estimate - 3 * error) / abs(baseline),
+        "rel_conf_high_seq": (estimate + 3 * error) / abs(baseline),
         "estimate_unadjusted": estimate + error / 2,
         "std_error_unadjusted": 2 * error,
         "variance_reduction": 0.75,
@@ -43,11 +49,28 @@ def failed(status, **given):
     return {**dict.fromkeys(cs.Results.columns), **key, **counts, "status": status, **given}
 
 
-def results(*rows, better="higher", spec=None, **given):
+@np.errstate(all="ignore")
+def results(*rows, better="higher", spec=None, running=False, notes=(), **given):
+    """`notes` go on every row, before those in its own "notes"."""
     metrics = {each["metric"]: {"better": better} for each in rows}
     base = {"source": "units", "variant": "variant", "control": rows[0]["control"], "metrics": metrics}
-    assigned = {each[role]: 5000 for role in ("control", "variant") for each in rows}
-    return cs.Results(cs.Experiment.from_dict(base | (spec or {})), rows, **{"assigned": assigned} | given)
+    experiment = cs.Experiment.from_dict(base | (spec or {}))
+    columns = rules.Columns(
+        **{
+            name: np.array([each[name] for each in rows], float if kind is float else object)
+            for name, kind in cs.Results.columns.items()
+        }
+    )
+    vars(columns).update(better=better, running=running, correction=experiment.correction, notes=None)
+    vars(columns).update(alpha=experiment.alpha, conf_level=1 - experiment.alpha, estimator="cuped")
+    vars(columns).update(assigned_control=50_000, assigned_treatment=50_000, se_type="welch")
+    columns.srm_p_value = np.full(len(rows), np.fmin.reduce(columns.srm_p_value))
+    chosen = columns.p_value_adj
+    rules.correct(columns)
+    columns.p_value_adj = chosen
+    rules.judge(columns)
+    own_notes = [[*notes, *(each["notes"] or ())] for each in rows]
+    return cs.Results(experiment, plain_rows(columns, len(rows)), own_notes, **given)
 
 
 def grid(metrics, variants, values=(), days=0, **given):
@@ -83,6 +106,4 @@ def crowded():
     variants = ["One-page checkout with saved cards and express delivery", "b", "新しいチェックアウト"]
     values = ["DE", "United Kingdom of Great Britain and Northern Ireland", "(missing)"]
     spec = {"name": "checkout_redesign_for_returning_customers_on_every_platform_2026_q1"}
-    return grid(
-        metrics, variants, values, days=10, spec=spec, notes=["12 rows with no variant were left out"]
-    )
+    return grid(metrics, variants, values, days=10, spec=spec, notes=[Note("null_variant", rows=12)])

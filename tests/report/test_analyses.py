@@ -1,7 +1,6 @@
 """Reports of whole analyses."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +9,9 @@ import pytest
 from scipy import stats
 
 import cuped_sql as cs
-from cuped_sql.report import plots
+from cuped_sql.analysis import analyze_source
 from cuped_sql.report.terminal import render
-from cuped_sql.report.verdicts import findings
+from cuped_sql.sources import source_of
 from tests.report.picture import shop, shoppers
 from tests.report.test_verdicts import page_text
 
@@ -21,9 +20,9 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_unadjusted_bar_is_welchs_interval():
     frame = shoppers(2000)
-    (finding,) = findings(cs.analyze(shop(frame)), overall=True)
+    [row, *_] = cs.analyze(shop(frame))
     control, treated = (group["revenue"] for _, group in frame.groupby("variant"))
-    low, _, high = plots.unadjusted(finding)
+    low, high = row["conf_low_unadjusted"], row["conf_high_unadjusted"]
     welch = stats.ttest_ind(treated, control, equal_var=False).confidence_interval()
     assert (low, high) == pytest.approx(welch, rel=1e-4)
 
@@ -64,7 +63,7 @@ def test_degenerate_rows_print_beside_sound_ones(running):
     frame = shoppers(200).assign(flat=0.0, copy=lambda frame: frame["revenue"])
     frame.loc[0, "platform"] = "tv"
     metrics = {"flat": {}, "revenue": {"covariates": ["pre_revenue"]}, "copy": {"covariates": ["revenue"]}}
-    made = replace(cs.analyze(shop(frame, metrics=metrics)), running=running)
+    made = analyze_source(source_of(shop(frame, metrics=metrics), None), None, repeated_look=running)
     for text in page_text(made), render(made, 120):
         assert "does not vary" in text
         assert "rule out" in text

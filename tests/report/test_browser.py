@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from cuped_sql.notes import Note
 from cuped_sql.report.html import page
 from tests.report.made import crowded, failed, grid, results, row
 
@@ -135,9 +136,11 @@ def test_the_index_leads_to_each_experiment_even_when_names_repeat(show):
 
 def test_names_stay_text(show):
     name = "</title></pre></svg>\"'><b id=markup>{{ 1 + 1 }}&amp;\u202e"
-    names = dict.fromkeys(["metric", "variant", "control", "notes"], name)
+    names = dict.fromkeys(["metric", "variant", "control"], name) | {"notes": [Note("uncoded", text=name)]}
     rows = row(**names), row(**names, segment=name, segment_value=name)
-    made = results(*rows, spec={"name": name}, notes=[name], sql=[name])
+    made = results(
+        *rows, spec={"name": name}, notes=[Note("zero_filled", aggregate="min", column=name)], sql=[name]
+    )
     tab = show(page([made, made]).replace("</main>", made._repr_html_() + "</main>"))
     assert tab.locator("#markup").count() == 0
     assert tab.locator("article h1").all_inner_texts() == [name.replace("\u202e", "\\u202e")] * 3

@@ -8,8 +8,9 @@ import pytest
 from rich.cells import cell_len
 
 import cuped_sql as cs
+from cuped_sql.notes import Note
 from cuped_sql.report.terminal import render
-from cuped_sql.results import Table
+from cuped_sql.results import PrintedTable
 from tests.report.made import crowded, grid, results, row
 
 
@@ -69,11 +70,13 @@ def test_colour_adds_nothing_but_colour():
 
 def test_names_carry_no_control_codes_or_markup():
     name = "[bold]a\x1b[2J\n\u202eb"
-    names = dict.fromkeys(["metric", "variant", "control", "notes"], name)
+    names = dict.fromkeys(["metric", "variant", "control"], name) | {"notes": [Note("uncoded", text=name)]}
     rows = row(**names), row(**names, segment=name, segment_value=name)
-    text = render(results(*rows, spec={"name": name}, notes=[name]), 200)
+    text = render(
+        results(*rows, spec={"name": name}, notes=[Note("zero_filled", aggregate="min", column=name)]), 200
+    )
     assert text.replace("\n", "").isprintable()
-    assert text.count("[bold]a") == text.count("[bold]a\\x1b[2J\\n\\u202eb") == 8
+    assert text.count("[bold]a") == text.count("[bold]a\\x1b[2J\\n\\u202eb") == 9
 
 
 def test_a_segment_with_many_values_shows_the_largest_and_counts_the_rest():
@@ -84,17 +87,19 @@ def test_a_segment_with_many_values_shows_the_largest_and_counts_the_rest():
 
 
 @dataclass(frozen=True, repr=False)
-class Sizes(Table):
+class Sizes(PrintedTable):
     columns = {"metric": str, "units_needed": int, "power": float, "hidden": float, "notes": str}  # noqa: RUF012
     shown = {"Metric": "{metric}", "Units\nneeded": "{units_needed:,}", "Power": "{power:.0%}"}  # noqa: RUF012
 
 
 def sizes(*rows):
-    return Sizes(results(row()).experiment, [dict(zip(Sizes.columns, each, strict=True)) for each in rows])
+    notes = [[Note("uncoded", text=letter) for letter in each[-1] or ""] for each in rows]
+    rows = [dict(zip(Sizes.columns, each, strict=True)) for each in rows]
+    return Sizes(results(row()).experiment, rows, notes)
 
 
 def test_another_table_prints_its_shown_columns_and_distinct_notes():
-    assert repr(sizes(("revenue", 12_000, 0.8, 1.0, "a"), ("y", None, 0.05, 1.0, "a; b"))).splitlines() == [
+    assert repr(sizes(("revenue", 12_000, 0.8, 1.0, "a"), ("y", None, 0.05, 1.0, "ab"))).splitlines() == [
         "experiment",
         "",
         "          Units",
@@ -116,4 +121,4 @@ def test_another_table_that_is_too_wide_loses_nothing():
 def test_printing_loads_nothing_that_only_the_page_needs():
     code = "import sys, cuped_sql.report.terminal; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"rich.console", "ruamel.yaml", "cuped_sql.report.html"} & set(loaded.split())
+    assert not {"ruamel.yaml", "cuped_sql.report.html"} & set(loaded.split())

@@ -5,8 +5,9 @@ import re
 
 import pytest
 
+from cuped_sql.notes import Note
 from cuped_sql.report.terminal import render
-from cuped_sql.report.verdicts import STATUSES, findings
+from cuped_sql.report.verdicts import STATUSES
 from tests.report.made import failed, results, row
 
 
@@ -23,7 +24,7 @@ def read(request):
 
 
 def verdicts(made, overall=True):
-    return [each.verdict for each in findings(made, overall)]
+    return [each["verdict"] for each in made if (each["segment"] == "all") == overall]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_a_result_lost_to_the_correction_says_why(read):
 def test_a_running_experiment_uses_the_always_valid_interval(read):
     assert verdicts(results(row(1.2))) == ["better"]
     text = read(results(row(1.2), running=True))
-    assert "So far the data rule out a fall of more than 0.30 or a rise of more than 2.70" in text
+    assert "So far the data rule out a fall of more than 3.0% or a rise of more than 27.0%" in text
     assert "-0.30 to +2.70" in text
     assert "+0.22" not in text
     assert "21.8%" not in text
@@ -73,7 +74,7 @@ def test_always_valid_p_values_are_corrected_within_their_family(correction, ver
     overall = [row(1.6, p_value_seq=0.03), row(0, metric="b"), failed("no_variance", metric="c")]
     segment = row(1.6, p_value_seq=0.03, segment="country", segment_value="US")
     made = results(*overall, segment, running=True, spec={"correction": correction})
-    assert verdicts(made) == [verdict, "unclear", "no estimate"]
+    assert verdicts(made) == [verdict, "unclear", "no_estimate"]
     assert verdicts(made, overall=False) == ["better"]
 
 
@@ -129,8 +130,7 @@ def test_the_saving_is_given_in_traffic(reduction, saving):
 
 
 def test_notes_appear_once_and_name_their_metric(read):
-    shared = "3 rows were left out; they had no variant"
-    rows = row(notes=f"{shared}; x is constant"), row(metric="orders", notes=shared)
-    text = read(results(*rows, notes=[shared]))
-    assert (text.count("3 rows were left out"), text.count("x is constant")) == (1, 1)
-    assert text.index("revenue") < text.index("x is constant")
+    rows = row(notes=[Note("covariate_left_out", columns="x; y")]), row(metric="orders")
+    text = read(results(*rows, notes=[Note("null_variant", rows=3)]))
+    assert (text.count("3 rows with a NULL variant"), text.count("x; y left out")) == (1, 1)
+    assert text.index("revenue") < text.index("x; y left out")

@@ -85,7 +85,7 @@ def test_moments_survive_a_csv_file():
     text = rows.to_csv(index=False)
     for reread in csv.DictReader(io.StringIO(text)), pd.read_csv(io.StringIO(text), keep_default_na=False):
         assert [row["std_error"] for row in cs.from_moments(spec, reread)] == pytest.approx(expected)
-    with pytest.raises(cs.DataError, match='"NA" read as a gap'):
+    with pytest.raises(cs.DataError, match='"NA" read as NULL'):
         cs.from_moments(spec, pd.read_csv(io.StringIO(text)))
 
 

@@ -147,7 +147,7 @@ def test_results_convert_without_loss(duck):
     assert results.to_polars().to_dicts() == rows
     assert results.to_arrow().to_pylist() == rows
     assert results.to_pandas()["estimate"].tolist() == [row["estimate"] for row in rows]
-    assert {type(value) for row in rows for value in row.values()} == {str, int, float, type(None)}
+    assert {type(value) for row in rows for value in row.values()} == {str, int, float, bool, type(None)}
     assert {row["experiment"] for row in rows} == {"checkout"}
 
 
@@ -157,7 +157,10 @@ def test_the_columns_do_not_change_with_the_options(duck):
         mean_treatment estimate std_error statistic df p_value p_value_adj conf_low conf_high rel_estimate
         rel_conf_low rel_conf_high p_value_seq conf_low_seq conf_high_seq theta estimate_unadjusted
         std_error_unadjusted variance_reduction srm_p_value balance_p_value heterogeneity_p_value estimator
-        se_type conf_level status notes
+        se_type conf_level status notes verdict better running p_value_seq_adj rel_conf_low_seq
+        rel_conf_high_seq metric_hash note_codes correction comparisons assigned_control assigned_treatment
+        conf_low_unadjusted conf_high_unadjusted balance_p_value_adj heterogeneity_p_value_adj
+        heterogeneity_verdict
     """
     for spec in {"metrics": {"y": {}}}, GAPS | {"cluster": "store"}, {"segments": ["user_id"]}:
         assert {tuple(row) for row in analyze(duck, shop_table(duck), **spec)} == {tuple(columns.split())}

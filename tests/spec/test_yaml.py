@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 import cuped_sql as cs
+from cuped_sql.spec.experiment import SCHEMA
 from cuped_sql.spec.yaml_file import json_schema
 from tests.jobs.made import ON_T, save
 from tests.support.checks import AS_T, assert_row, assert_says, experiment
@@ -244,7 +245,7 @@ def test_the_stored_sample_of_version_1_still_means_the_same():
 )
 def test_the_schema_agrees_with_the_loader(text, valid):
     save("base.yml", (SAMPLES / "spec_raw_v1.yml").read_text())
-    jsonschema.Draft7Validator.check_schema(json_schema())
+    jsonschema.Draft7Validator.check_schema(json_schema(SCHEMA))
     data = json.loads(json.dumps(YAML(typ="safe").load(text), default=str))
-    assert jsonschema.Draft7Validator(json_schema()).is_valid(data) == valid
+    assert jsonschema.Draft7Validator(json_schema(SCHEMA)).is_valid(data) == valid
     assert load(text) if valid else refused(text)

@@ -110,6 +110,7 @@ def assert_row(row, rel=0, **expected):
 
 def assert_same(rows, expected, rel=1e-8, ignore=()):
     """`rows` has the same keys as `expected` (rows, or rows by key), and each of their values."""
+    ignore = [*ignore, "metric_hash"]  # it tells two sources of the same rows apart
     got, expected = keyed(rows), expected if isinstance(expected, dict) else keyed(expected)
     assert set(got) == set(expected)
     for key, row in expected.items():

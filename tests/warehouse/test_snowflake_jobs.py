@@ -55,13 +55,13 @@ def test_two_first_writers_leave_the_later_ones_rows(snowflake, emulator):
             emulator.answer = None
             try:
                 with connect(snowflake.connection) as other:
-                    output.write(other, second, second.rows[0]["as_of"])
+                    output.write(other, spec, output.stamped(second))
             except cs.CupedError as error:
                 errors.append(error)
 
     emulator.answer = overtake
     with connect(snowflake.connection) as warehouse:
-        output.write(warehouse, first, first.rows[0]["as_of"])
+        output.write(warehouse, spec, output.stamped(first))
     assert not errors
     assert [row["estimator"] for row in stored(snowflake, table)] == ["lin"]
 

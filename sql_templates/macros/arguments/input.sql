@@ -1,20 +1,28 @@
+{#- The relation that a macro reads, and its columns. -#}
+
+{% macro _is_relation(value) %}
+  {% do return(value is mapping and value.get('metadata', {}).get('type', '').endswith('Relation')) %}
+{% endmacro %}
+
+
 {#- What to select from, with its columns' kinds by name. There are none to be had while dbt parses, before
     the input is built, or for an ephemeral model or a query. `spellings` finds names by their lower case. -#}
 {% macro _dbt_input(d, place, source, extra=[]) %}
-  {% if extra %}{% do cuped_sql._arg_error(place, "only the input goes by position. Name the rest, as in variant='variant'.") %}{% endif %}
-  {% set input = {'sql': source | string, 'stored': false, 'switched': none, 'columns': {}, 'spellings': {}} %}
-  {% if source is mapping and source.get('metadata', {}).get('type', '').endswith('Relation') %}
+  {% if extra %}{% do cuped_sql._refuse(place, "only the input goes by position. Name the rest, as in variant='variant'.") %}{% endif %}
+  {% set input = {'sql': source | string, 'stored': false, 'definition': {'table': source | string}, 'switched': none, 'columns': {}, 'spellings': {}} %}
+  {% if cuped_sql._is_relation(source) %}
     {% set built = execute and not source.is_cte %}
-    {% do input.update({'stored': not source.is_cte}) %}
+    {% do input.update({'stored': not source.is_cte, 'definition': {'table': source.schema ~ '.' ~ source.identifier}}) %}
     {% for column in (adapter.get_columns_in_relation(source) if built else []) %}
       {% do input.columns.update({column.name: cuped_sql._kind_of(d, column.dtype)}) %}
       {% do input.spellings.setdefault(column.name.lower(), []).append(column.name) %}
     {% endfor %}
     {% if 'cuped_switched' in input.spellings %}{% do input.update({'switched': 'cuped_switched = 1'}) %}{% endif %}
   {% elif source is mapping and source | list == ['query'] %}
-    {% do input.update({'sql': cuped_sql._query_source(d, cuped_sql._arg_text(place ~ '.query', source.query))}) %}
+    {% set query = cuped_sql._checked(cuped_sql._schemas().text, source.query, place ~ '.query') %}
+    {% do input.update({'sql': cuped_sql._query_source(d, query), 'definition': source}) %}
   {% elif source is not string or not source.strip() %}
-    {% do cuped_sql._arg_expected(place, "ref(...), source(...) or {'query': ...}", source) %}
+    {% do cuped_sql._expected(place, "ref(...), source(...) or {'query': ...}", source) %}
   {% else %}
     {% do input.update({'stored': '(' not in source}) %}
   {% endif %}
@@ -45,6 +53,30 @@
 
 {#- dbt hands a test its column as SQL: a name, a quoted name or an expression. -#}
 {% macro _tested_column(d, column_name) %}
-  {% set name = cuped_sql._arg_text('column_name', column_name) %}
+  {% set name = cuped_sql._checked(cuped_sql._schemas().text, column_name, 'column_name') %}
   {% do return(name if name.isidentifier() else {'sql': name}) %}
+{% endmacro %}
+
+
+{#- A column of `input` (see _dbt_input), as the plan holds it. -#}
+{% macro _column(d, input, place, value, numeric=false) %}
+  {% if value is mapping %}
+    {% do return({'label': value.sql, 'sql': cuped_sql._enclose(value.sql), 'kind': 'unknown'}) %}
+  {% elif not input.columns %}
+    {% do return({'label': value, 'sql': cuped_sql._quote_typed(d, value), 'kind': 'unknown'}) %}
+  {% endif %}
+
+  {% set matches = [value] if value in input.columns else input.spellings.get(value.lower(), []) %}
+  {% if matches | length != 1 %}
+    {% set remedy = 'Spell one exactly: ' ~ matches | join(', ') if matches
+      else 'If it is new, build that model first. Otherwise choose from ' ~ input.columns | join(', ') | truncate(600) %}
+    {% do cuped_sql._refuse(place, 'no column "' ~ value ~ '" in ' ~ input.sql ~ '. ' ~ remedy ~ '.') %}
+  {% endif %}
+  {% set kind = input.columns[matches[0]] %}
+  {% if numeric and kind not in ['integer', 'number', 'boolean'] %}
+    {% set levels = ", or use its values as levels with {'category': ...}" if '.covariates[' in place else '' %}
+    {% do cuped_sql._refuse(place, '"' ~ value ~ '" holds ' ~ ('no' if kind == 'other' else kind ~ ', not')
+      ~ " numbers. Convert it with {'sql': ...}" ~ levels ~ '.') %}
+  {% endif %}
+  {% do return({'label': value, 'sql': cuped_sql._quote(d, matches[0]), 'kind': kind}) %}
 {% endmacro %}

@@ -1,125 +1,115 @@
-{#- The public macros' arguments, held to the rules of cuped_sql/spec/. Each arg_ macro gives its value in
-    plain form, or stops the compilation with the place, the value and the remedy. -#}
+{#- The public macros' arguments, held to the schemas that cuped_sql/spec/ declares. -#}
 
-{% macro _arg_error(place, message) %}
+{% macro _refuse(place, message) %}
   {% do exceptions.raise_compiler_error('cuped_sql: ' ~ place ~ ': ' ~ message) %}
 {% endmacro %}
 
 
-{% macro _arg_expected(place, what, value) %}
-  {% set got = 'an undefined name. Text needs quotes' if value is undefined else 'nothing' if value is none else ([value] | string)[1:-1] | truncate(80) %}
-  {% do cuped_sql._arg_error(place, 'expected ' ~ what ~ ', got ' ~ got ~ '.') %}
+{% macro _expected(place, what, value) %}
+  {% set shown = ([value] | string)[1:-1] | truncate(80) %}
+  {% set got = 'an undefined name. Text needs quotes' if value is undefined else 'nothing' if value is none else shown %}
+  {% do cuped_sql._refuse(place, 'expected ' ~ what ~ ', got ' ~ got ~ '.') %}
 {% endmacro %}
 
 
-{#- A mapping with these keys and defaults. A key whose value is none counts as absent. -#}
-{% macro _arg_record(place, value, defaults) %}
-  {% if value is not mapping %}{% do cuped_sql._arg_expected(place, 'a mapping with keys from ' ~ defaults | join(', '), value) %}{% endif %}
-  {% set record = {} %}
-  {% do record.update(defaults) %}
-  {% for key, each in value.items() %}
-    {% set at = place ~ ('.' if place else '') ~ key %}
-    {% if key not in defaults %}
-      {% do cuped_sql._arg_error(at, 'unknown key. Choose from ' ~ defaults | join(', ') ~ '.') %}
-    {% elif each is undefined %}
-      {% do cuped_sql._arg_expected(at, 'a value', each) %}
-    {% elif each is not none %}
-      {% do record.update({key: each}) %}
+{#- The value in its plain form, with defaults filled in. A fault stops the compilation. -#}
+{% macro _checked(schema, value, place='') %}
+  {% if schema.dbtRefuses %}{% do cuped_sql._refuse(place, schema.dbtRefuses) %}{% endif %}
+  {% if value is undefined %}{% do cuped_sql._expected(place, 'a value', value) %}{% endif %}
+  {% if schema.anyOf %}
+    {% set options = schema.anyOf %}
+    {% if value is mapping and options[0].type == 'string' %}
+      {% for option in options[1:] if option.required[0] in value %}{% do return(cuped_sql._checked(option, value, place)) %}{% endfor %}
+      {% set options = options[1:] %}
+    {% endif %}
+    {% do return(cuped_sql._checked(options[0], value, place)) %}
+  {% elif schema.properties %}
+    {% do return(cuped_sql._checked_record(schema, {} if value is none else value, place)) %}
+  {% elif schema.type in ['object', 'array'] %}
+    {% do return(cuped_sql._checked_entries(schema, value, place)) %}
+  {% endif %}
+  {% set plain = cuped_sql._plain_value(schema, value) %}
+  {% if plain is none %}{% do cuped_sql._expected(place, schema.title or 'one of ' ~ schema.enum | join(', '), value) %}{% endif %}
+  {% do return(plain) %}
+{% endmacro %}
+
+
+{#- A key whose value is none counts as absent. -#}
+{% macro _checked_record(schema, value, place) %}
+  {% set keys, record = schema.properties, {} %}
+  {% if value is not mapping %}{% do cuped_sql._expected(place, 'a mapping with keys from ' ~ keys | join(', '), value) %}{% endif %}
+  {% set prefix = place ~ '.' if place else '' %}
+  {% for key in value if key not in keys %}
+    {% do cuped_sql._refuse(prefix ~ key, 'unknown key. Choose from ' ~ keys | join(', ') ~ '.') %}
+  {% endfor %}
+  {% for key, rule in keys.items() %}
+    {% if key in value and value[key] is not none %}
+      {% do record.update({key: cuped_sql._checked(rule, value[key], prefix ~ key)}) %}
+    {% elif key in schema.required %}
+      {% do cuped_sql._refuse(prefix ~ key, 'this is required, and is never guessed. Add it.') %}
+    {% else %}
+      {% do record.update({key: rule.get('default')}) %}
     {% endif %}
   {% endfor %}
+  {% set choices = schema.get('oneOf', []) | map(attribute='required') | map('first') | list %}
+  {% if choices and (record | items | selectattr(0, 'in', choices) | rejectattr(1, 'none') | list | length) != 1 %}
+    {% do cuped_sql._refuse(place, 'this needs exactly one of ' ~ choices | join(', ') ~ '.') %}
+  {% endif %}
   {% do return(record) %}
 {% endmacro %}
 
 
-{% macro _arg_text(place, value) %}
-  {% if value is not string or not value.strip() %}{% do cuped_sql._arg_expected(place, 'text', value) %}{% endif %}
-  {% do return(value) %}
-{% endmacro %}
-
-
-{% macro _arg_label(place, value) %}
-  {% if value is string %}{% do return(value) %}{% endif %}
-  {% if value is not number %}{% do cuped_sql._arg_expected(place, 'text, a number, true or false', value) %}{% endif %}
-  {% do return((value | string | lower).removesuffix('.0')) %}
-{% endmacro %}
-
-
-{% macro _arg_choice(place, value, options) %}
-  {% set option = value | string | trim | lower %}
-  {% if option not in options %}{% do cuped_sql._arg_expected(place, 'one of ' ~ options | join(', '), value) %}{% endif %}
-  {% do return(option) %}
-{% endmacro %}
-
-
-{% macro _arg_number(place, value, below=none, whole=false) %}
-  {% if value is not number or value is boolean or not 0 < value < (below or 1e300) or (whole and value % 1) %}
-    {% do cuped_sql._arg_expected(
-      place, ('a whole' if whole else 'a') ~ ' number above 0' ~ (' and below ' ~ below if below else ''), value) %}
+{#- A list, for which one item alone may stand, or a mapping with names of the user's choosing. -#}
+{% macro _checked_entries(schema, value, place) %}
+  {% set is_list = schema.type == 'array' %}
+  {% if is_list %}
+    {% set value = [value] if value is string or value is mapping or value is not iterable else value | list %}
+  {% elif value is not mapping or not value %}
+    {% do cuped_sql._expected(place, 'a mapping with at least one name', value) %}
   {% endif %}
-  {% do return(value | int if whole else value | float) %}
-{% endmacro %}
-
-
-{% macro _arg_day(place, value) %}
-  {% set day = value.strftime('%Y-%m-%d') if value.strftime is defined else value | string %}
-  {% set parts = day.split('-') %}
-  {% if parts | map('length') | list != [4, 2, 2] or not (parts | join).isdigit() %}
-    {% do cuped_sql._arg_expected(place, 'a date such as 2026-03-28', value) %}
+  {% set most, entries = schema.maxItems or schema.maxProperties, [] if is_list else {} %}
+  {% if most and value | length > most %}
+    {% do cuped_sql._refuse(place, value | length ~ ' entries are more than the limit of ' ~ most ~ '. Use fewer.') %}
   {% endif %}
-  {% set year, month, date = parts | map('int') | list %}
-  {% set leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0) %}
-  {% if not (1 <= month <= 12 and 1 <= date <= [31, 29 if leap else 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month - 1]) %}
-    {% do cuped_sql._arg_expected(place, 'a day of the calendar', value) %}
-  {% endif %}
-  {% do return(day) %}
-{% endmacro %}
-
-
-{#- One item alone stands for a list of one. -#}
-{% macro _arg_list(place, value, most) %}
-  {% set items = [value] if value is string or value is mapping or value is not iterable else value | list %}
-  {% if items | length > most %}
-    {% do cuped_sql._arg_error(place, items | length ~ ' entries are more than the limit of ' ~ most ~ '. Use fewer.') %}
-  {% endif %}
-  {% do return(items) %}
-{% endmacro %}
-
-
-{#- Names of the user's choosing, each with a value. -#}
-{% macro _arg_names(place, value, most) %}
-  {% if value is not mapping or not value %}{% do cuped_sql._arg_expected(place, 'a mapping with at least one name', value) %}{% endif %}
-  {% set named = {} %}
-  {% for key in cuped_sql._arg_list(place, value.keys(), most) %}
-    {% set name = key if key is string and key.strip() else cuped_sql._arg_text(place, cuped_sql._arg_label(place, key)) %}
-    {% if name in named %}{% do cuped_sql._arg_error(place, '"' ~ name ~ '" is given twice. Keep one.') %}{% endif %}
-    {% do named.update({name: value[key]}) %}
+  {% for each in value %}
+    {% if is_list %}
+      {% do entries.append(cuped_sql._checked(schema['items'], each, place ~ '[' ~ loop.index0 ~ ']')) %}
+    {% else %}
+      {% set name = cuped_sql._plain_value({'type': 'label'}, each) or cuped_sql._expected(place, 'a name', each) %}
+      {% if name in entries %}{% do cuped_sql._refuse(place, '"' ~ name ~ '" is given twice. Keep one.') %}{% endif %}
+      {% do entries.update({name: cuped_sql._checked(schema.additionalProperties, value[each], place ~ '.' ~ name)}) %}
+    {% endif %}
   {% endfor %}
-  {% do return(named) %}
+  {% do return(entries) %}
 {% endmacro %}
 
 
-{#- A column of `input` (see dbt_input), as the plan holds it. -#}
-{% macro _arg_column(d, input, place, value, numeric=false) %}
-  {% if value is mapping %}
-    {% set sql = cuped_sql._arg_text(place ~ '.sql', cuped_sql._arg_record(place, value, {'sql': none}).sql) %}
-    {% do return({'label': sql, 'sql': cuped_sql._enclose(sql), 'kind': 'unknown'}) %}
-  {% elif value is not string or not value.strip() %}
-    {% do cuped_sql._arg_expected(place, "a column's name or {'sql': ...}", value) %}
-  {% elif not input.columns %}
-    {% do return({'label': value, 'sql': cuped_sql._quote_typed(d, value), 'kind': 'unknown'}) %}
+{#- None if the value does not fit. A table may be a ref or a source where Python has text. -#}
+{% macro _plain_value(schema, value) %}
+  {% if schema.enum %}
+    {% set option = value | string | trim | lower %}
+    {% do return(option if option in schema.enum else none) %}
+  {% elif schema.const or schema.type == 'boolean' %}
+    {% do return(value if value is boolean and (value or not schema.const) else none) %}
+  {% elif schema.type in ['number', 'integer'] %}
+    {% set fits = value is number and value is not boolean and schema.exclusiveMinimum < value < schema.get('exclusiveMaximum', 1e300) %}
+    {% do return(none if not fits else value | float if schema.type == 'number' else none if value % 1 else value | int) %}
+  {% elif schema.get('format') == 'date' %}
+    {% set day = value.strftime('%Y-%m-%d') if value.strftime is defined else value | string %}
+    {% do return(day if cuped_sql._is_day(day) else none) %}
+  {% elif schema.get('format') == 'time-zone' %}
+    {% do return('UTC' if value | upper == 'UTC' else value if '/' in value | string and value in modules.pytz.all_timezones_set else none) %}
+  {% elif schema.type == 'string' %}
+    {% do return(value if value is string and value.strip() or cuped_sql._is_relation(value) else none) %}
   {% endif %}
+  {% do return(value if value is string else (value | string | lower).removesuffix('.0') if value is number else none) %}
+{% endmacro %}
 
-  {% set matches = [value] if value in input.columns else input.spellings.get(value.lower(), []) %}
-  {% if matches | length != 1 %}
-    {% set remedy = 'Spell one exactly: ' ~ matches | join(', ') if matches
-      else 'If it is new, build that model first. Otherwise choose from ' ~ input.columns | join(', ') | truncate(600) %}
-    {% do cuped_sql._arg_error(place, 'no column "' ~ value ~ '" in ' ~ input.sql ~ '. ' ~ remedy ~ '.') %}
-  {% endif %}
-  {% set kind = input.columns[matches[0]] %}
-  {% if numeric and kind not in ['integer', 'number', 'boolean'] %}
-    {% set levels = ", or use its values as levels with {'category': ...}" if '.covariates[' in place else '' %}
-    {% do cuped_sql._arg_error(place, '"' ~ value ~ '" holds ' ~ ('no' if kind == 'other' else kind ~ ', not')
-      ~ " numbers. Convert it with {'sql': ...}" ~ levels ~ '.') %}
-  {% endif %}
-  {% do return({'label': value, 'sql': cuped_sql._quote(d, matches[0]), 'kind': kind}) %}
+
+{#- A day past the end of its month counts on into the next, and so comes back as other text. -#}
+{% macro _is_day(text) %}
+  {% set match = modules.re.fullmatch('([1-9][0-9]{3})-(0[1-9]|1[0-2])-([0-3][0-9])', text) %}
+  {% if not match %}{% do return(false) %}{% endif %}
+  {% set year, month, day = match.groups() | map('int') | list %}
+  {% do return((modules.datetime.date(year, month, 1) + modules.datetime.timedelta(day - 1)) | string == text) %}
 {% endmacro %}

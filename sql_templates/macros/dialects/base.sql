@@ -133,6 +133,7 @@
       sample              about {1} percent of table {0}
       row_id              a column that a table has and a view lacks
       snapshot            makes a transaction read-only, with one view of the data
+      ddl_commits         a statement that alters a table cannot be rolled back
       lock                statements that take the lock named {0} until the transaction ends
       writers_take_turns  a writer sees all the work of those before it -#}
   {% do base.update({
@@ -146,6 +147,7 @@
     'create_temporary': none,
     'snapshot': none,
     'begin': 'begin',
+    'ddl_commits': false,
     'lock': [],
     'writers_take_turns': false,
   }) %}
@@ -191,7 +193,7 @@
 
 
 {% macro _to_double(d, column) %}
-  {% set cast = {'boolean': d.boolean_to_double, 'unknown': d.unknown_to_double, 'small_integer': d.small_integer}.get(column.kind, d.double) %}
+  {% set cast = {'boolean': d.boolean_to_double, 'unknown': d.unknown_to_double}.get(column.kind, d.double) %}
   {% do return(cast.format(column.sql)) %}
 {% endmacro %}
 

@@ -46,6 +46,7 @@
       table either. functions/system_cancel_all_queries -#}
   {% do own.update({
     'begin': 'begin transaction',
+    'ddl_commits': true,
     'cancel': 'select system$cancel_all_queries({0})',
     'query_tag': "show parameters like 'QUERY_TAG'",
   }) %}

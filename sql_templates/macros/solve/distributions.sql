@@ -4,7 +4,7 @@
     101 rows of cuped_nodes, where `node` is exp(s). Postgres raises on underflow and overflow, so each exponent
     is bounded, at 400 to 700. Below 1e-5, ln(1 + x) and exp(x) - 1 are two terms of their series. -#}
 {% macro _distribution_ctes(d, plan, method, shape) -%}
-{%- set columns = shape.carried ~ ', fit, target, treatment,\n    status, n_t, n_c, mean_t, mean_c, unit_size, effect, df, theta, unused_covariates,'
+{%- set columns = shape.carried ~ ', ' ~ shape.comparison ~ ',\n    status, n_t, n_c, mean_t, mean_c, unit_size, effect, df, theta, unused_covariates,'
   ~ ' borrowed_variance,\n    effect_error, covariance, control_variance, plain_estimate, plain_error, wald, wald_df' %}
 {%- set family = cuped_sql._group_window(d, 'metric_index, segment_name, target') %}
 {%- set flush = d.flush_scaled %}

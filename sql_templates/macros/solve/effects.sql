@@ -5,7 +5,7 @@
 {%- set within = cuped_sql._group_window(d, 'task, arm') %}
 {%- set across = cuped_sql._group_window(d, 'task') %}
 {%- set flush = d.flush_scaled %}
-{%- set keys = shape.carried ~ ', fit, target, treatment' %}
+{%- set keys = shape.carried ~ ', ' ~ shape.comparison %}
 {%- set least_df, cancelled, margin, typical_error = '1e-6', '1e-13', '1e3', '1e-9' %}
 {#- Past these, a scaled variance or the square of a standard error would underflow or overflow. #}
 {%- set least_variance, least_error, most_error = d.number.format('1e-100'), d.number.format('1e-150'), d.number.format('1e154') %}

@@ -4,20 +4,21 @@
 {%- set whole = 'over (partition by metric_index)' %}
 {%- set total = 'sum(case when counted then {0} else 0 end) ' ~ whole %}
 {%- set names = {'control': method.control} %}
-{%- for name in method.allocation %}{% do names.update({'planned_' ~ loop.index: name}) %}{% endfor -%}
+{%- for name in method.allocation %}{% do names.update({'planned_' ~ loop.index: name}) %}{% endfor %}
+{%- set metrics, names_of_columns = [], ['metric_index', 'metric_name', 'outcomes', 'numbers', 'capped'] %}
+{%- for j in shape.numbers %}{% do names_of_columns.append('label_' ~ j) %}{% endfor %}
+{%- for metric in plan.metrics %}
+  {%- set columns = metric.outcomes + metric.covariates %}
+  {%- set row = [loop.index, cuped_sql._literal(d, metric.name), metric.outcomes | length, columns | length, 1 if metric.winsorize else 0] %}
+  {%- for j in shape.numbers %}{% do row.append(cuped_sql._literal(d, columns[j - 1].label if j <= columns | length else '')) %}{% endfor %}
+  {%- do metrics.append(row) %}
+{%- endfor -%}
 cuped_moments as {{ d.step_hint }}(
 {{ cuped_sql._moments_query(d, plan) }}
 ),
 cuped_listed as (
   select *, coalesce(segment = 'all' and variant is not null, false) as counted
-  from (values
-  {%- for metric in plan.metrics %}
-    {%- set columns = metric.outcomes + metric.covariates %}
-    ({{ loop.index }}, {{ cuped_sql._literal(d, metric.name) }}, {{ metric.outcomes | length }}, {{ columns | length }}, {{ 1 if metric.winsorize else 0 }}
-    {%- for j in shape.numbers %}, {{ cuped_sql._literal(d, columns[j - 1].label) if j <= columns | length else "''" }}{% endfor %})
-    {{- ',' if not loop.last }}
-  {%- endfor %}
-  ) as metrics (metric_index, metric_name, outcomes, numbers, capped{% for j in shape.numbers %}, label_{{ j }}{% endfor %})
+  from {{ cuped_sql._values(d, metrics, 'metrics', names_of_columns) }}
   left join cuped_moments on metric = metric_name
 ),
 cuped_totals as {{ d.step_hint }}(
@@ -61,6 +62,7 @@ cuped_split as {{ d.step_hint }}(
   from cuped_totals
 ),
 {%- set faults = cuped_sql._data_faults(d, plan, method, shape) %}
+{%- set notes = cuped_sql._notes(d, cuped_sql._metric_notes(plan, shape)) %}
 cuped_checked as {{ d.step_hint }}(
   select
     *,
@@ -73,8 +75,9 @@ cuped_checked as {{ d.step_hint }}(
   {%- for status, condition, note in faults %}
       when {{ condition }} then '; ' || {{ note }}
   {%- endfor %}
-      else {{ cuped_sql._metric_notes(d, plan, shape) | join('\n        || ') }}
-    end as notes
+      else {{ notes.sentences }}
+    end as notes,
+    {{ notes.codes }} as note_codes
   from cuped_split
   where case
     when arms = 0 then coalesce(segment, 'all') = 'all'
@@ -139,44 +142,16 @@ cuped_checked as {{ d.step_hint }}(
 {% endmacro %}
 
 
-{#- What was done to a metric's rows. Each part is empty or opens with "; ". -#}
-{% macro _metric_notes(d, plan, shape) %}
-  {% set parts = [cuped_sql._count_note('unassigned', "'; '", 'row', ' with a NULL variant left out')] %}
-  {% if plan.switched %}
-    {% do parts.append(cuped_sql._count_note('in_two', "'; '", 'unit', ' seen in two variants left out')) %}
-  {% endif %}
-  {% if 'drop' in plan.metrics | map(attribute='missing') | list %}
-    {% do parts.append(cuped_sql._count_note('assigned - kept_rows', "'; '", 'row', ' with a NULL value dropped')) %}
-  {% endif %}
+{#- What was done to a metric's rows, as _notes takes it. -#}
+{% macro _metric_notes(plan, shape) %}
+  {% set notes = [('null_variant', 'unassigned > 0', {'rows': 'unassigned'})] %}
+  {% if plan.switched %}{% do notes.append(('switched', 'in_two > 0', {'units': 'in_two'})) %}{% endif %}
+  {% do notes.append(('dropped', 'assigned > kept_rows', {'rows': 'assigned - kept_rows'})) %}
   {% for j in shape.outcomes if plan.metrics | selectattr('winsorize') | list %}
-    {% do parts.append("case when capped = 1 and outcomes >= {0} then '; ' || label_{0} || ' capped at ' || {1} else '' end"
-      .format(j, cuped_sql._six_digits('cap_' ~ j))) %}
+    {% do notes.append(('capped', 'capped = 1 and outcomes >= ' ~ j, {'column': 'label_' ~ j, 'cap': 'cap_' ~ j})) %}
   {% endfor %}
   {% for j in shape.covariates %}
-    {% set note = cuped_sql._count_note('nulls_' ~ j, "'; ' || label_" ~ j ~ " || ' is NULL on '", 'row', ', kept with a flag') %}
-    {% do parts.append('case when nulls_' ~ j ~ ' < kept_rows then ' ~ note ~ " else '' end") %}
+    {% do notes.append(('null_covariate', 'nulls_{0} > 0 and nulls_{0} < kept_rows'.format(j), {'column': 'label_' ~ j, 'rows': 'nulls_' ~ j})) %}
   {% endfor %}
-  {% do return(parts) %}
+  {% do return(notes) %}
 {% endmacro %}
-
-
-{#- Engines share no number format, so this and the next macro spell out Python's. -#}
-{% macro _count_note(count, before, noun, after) -%}
-case when {{ count }} > 0 then {{ before }} || regexp_replace(
-  {%- for start in [2, 5, 8, 11] %}substr('' || cast({{ count }} + 1e12 as bigint), {{ start }}, 3){{ " || ',' || " if not loop.last }}
-  {%- endfor %}, '^[0,]+', '')
-          || case when {{ count }} = 1 then ' {{ noun }}' else ' {{ noun }}s' end || '{{ after }}' else '' end
-{%- endmacro %}
-
-
-{% macro _six_digits(x) -%}
-{%- set e = 'cast(floor(ln(nullif(abs({0}), 0) * 1.0000005) / 2.302585092994046) as integer)'.format(x) %}
-{%- set plain = e ~ ' between -4 and 5' %}
-{%- set point = 'case when {0} then {1} else 0 end'.format(plain, e) %}
-{%- set digits = "substr('0000', 1, greatest(-{0}, 0)) || cast(round(abs({1}) / power(10, {2} - 5)) as bigint)".format(point, x, e) -%}
-case when {{ x }} = 0 then '0' else case when {{ x }} < 0 then '-' else '' end
-          || regexp_replace(substr({{ digits }}, 1, greatest({{ point }}, 0) + 1)
-            || '.' || substr({{ digits }}, greatest({{ point }}, 0) + 2), '[.]?0*$', '')
-          || case when {{ plain }} then '' else case when {{ e }} < 0 then 'e-' else 'e+' end
-            || case when abs({{ e }}) < 10 then '0' else '' end || abs({{ e }}) end end
-{%- endmacro %}

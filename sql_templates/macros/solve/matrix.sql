@@ -5,7 +5,8 @@
       flags       position -> the covariate whose NULLs it marks
       pivots      covariates and flags, in the order in which they are partialled out
     A position that a metric has no use for holds zeros. `carried` names the columns that every step
-    passes on and groups by, so each must be the same on all the rows of a fit. -#}
+    passes on and groups by, so each must be the same on all the rows of a fit. `comparison` adds those
+    of one variant against control. -#}
 {% macro _matrix_shape(plan) %}
   {% set sizes, firsts, outcomes = [], [], [] %}
   {% for metric in plan.metrics %}
@@ -24,8 +25,9 @@
     'flags': flags,
     'pivots': covariates + flags | list,
     'all': numbers + flags | list,
-    'most_variants': 100,
-    'carried': 'metric_index, metric_name, segment_name, segment_level, control, mismatch, fault, notes',
+    'most_variants': cuped_sql._schemas().limits.variants,
+    'carried': 'metric_index, metric_name, segment_name, segment_level, control, mismatch, fault, notes, note_codes',
+    'comparison': 'fit, target, treatment, assigned_control, assigned_treatment',
   }) %}
 {% endmacro %}
 
@@ -102,6 +104,7 @@ cuped_gram as {{ d.step_hint }}(
         ~ " 'unplanned_variant') then mismatch end",
     }) }},
     fit, variant, arm, arms, control_arm, outcomes, i,
+    case when counted then n_rows end as assigned_rows,
     case when usable then n else 0 end as n,
     case i {%- for j in shape.numbers %} when {{ j }} then label_{{ j }}{% endfor %} end as label,
     case i {%- for j in shape.numbers %} when {{ j }} then scale_{{ j }}{% endfor %} else 1 end as scale,
@@ -117,7 +120,7 @@ cuped_gram as {{ d.step_hint }}(
 cuped_scatter as {{ d.step_hint }}(
   select
     {{ shape.carried }},
-    fit, variant, arm, arms, control_arm, outcomes, i, n, label, scale, shift / scale as shift,
+    fit, variant, arm, arms, control_arm, outcomes, i, assigned_rows, n, label, scale, shift / scale as shift,
     {{ d.flush_scaled.format('coalesce(total / nullif(n, 0) / scale, 0)') }} as centre,
     abs(case i {%- for j in shape.all %} when {{ j }} then {{ d.flush_scaled.format('g_' ~ j ~ ' / scale') }}{% endfor %} end) as squares,
     {{ cuped_sql._rounding('n') }} as rounding

@@ -12,19 +12,22 @@
     scans the input once. That is why rows meet through windows and constant lists, never self-joins. -#}
 {% macro _solve_ctes(d, method, shape) -%}
 {%- set across = cuped_sql._group_window(d, 'task, i') %}
+{%- set of_target = cuped_sql._group_window(d, 'metric_index, targets.i') %}
 {%- set sides = {'t': 'target', 'c': 'control_arm'} %}
 {%- set adjusts = shape.pivots and method.estimator != 'unadjusted' %}
 {%- set passes = 2 if adjusts and shape.covariates | length > 1 else 1 %}
 {%- set jobs = [[0, "'adjusted'"], [1, "'plain'"], [2, "'balance'"], [3, "'overall'"]] %}
 {%- set counted = "case when job = 'overall' and n < 2 then 0 else n end" %}
-{%- set columns = 'fit, target, treatment, job, task, arm, control_arm, outcomes, i, n, label, scale, shift, noise, rounding,'
+{%- set columns = shape.comparison ~ ', job, task, arm, control_arm, outcomes, i, n, label, scale, shift, noise, rounding,'
   ~ '\n    n_t, n_c, n_all, offset_t, offset_c, offset_own, mean_noise_t, mean_noise_c, s_' ~ shape.all | join(', s_') -%}
 cuped_pairs as {{ d.step_hint }}(
   select
     cuped_scatter.*,
     targets.i as target,
     max(case when arm = targets.i and arms <= {{ shape.most_variants }} and arm <> control_arm then variant end)
-      {{ cuped_sql._group_window(d, 'metric_index, targets.i') }} as treatment
+      {{ of_target }} as treatment,
+    max(case when arm = targets.i then assigned_rows end) {{ of_target }} as assigned_treatment,
+    max(case when arm = control_arm then assigned_rows end) {{ of_target }} as assigned_control
   from cuped_scatter cross join {{ cuped_sql._integers(d, 1, shape.most_variants) }} as targets
   where targets.i = case
     when arms not between 2 and {{ shape.most_variants }} then 1

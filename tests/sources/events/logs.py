@@ -159,5 +159,9 @@ def on_units(experiment, table):
     return cs.Experiment.from_dict({**experiment.to_dict(), "source": table})
 
 
-def assert_same(found, wanted, but=("notes", "as_of")):
+# A table of units does not know that its experiment is running.
+RUNNING = "running", "verdict", "heterogeneity_verdict", "conf_low_unadjusted", "conf_high_unadjusted"
+
+
+def assert_same(found, wanted, but=("notes", "note_codes", "as_of", *RUNNING)):
     checks.assert_same(found.rows, wanted.rows, rel=1e-7, ignore=but)

@@ -1,0 +1,79 @@
+{#- Written by scripts/generate_macros.py from cuped_sql/spec/. Do not edit. -#}
+{% macro _schemas() %}
+  {% set text = {'type': 'string', 'minLength': 1, 'title': 'text'} %}
+  {% set label = {'type': ['string', 'number', 'boolean'], 'title': 'text, a number, true or false'} %}
+  {% set day = {'type': 'string', 'format': 'date', 'title': 'a date such as 2026-03-28'} %}
+  {% set flag = {'type': 'boolean', 'title': 'true or false'} %}
+  {% set column = {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}]} %}
+  {% set metric = {'type': 'object', 'properties': {
+    'value': column,
+    'per': column,
+    'covariates': {'anyOf': [{'type': 'array', 'items': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'category': column}, 'required': ['category'], 'additionalProperties': False}]}, 'maxItems': 25}, {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'category': column}, 'required': ['category'], 'additionalProperties': False}]}]},
+    'missing': {'enum': ['error', 'zero', 'drop'], 'default': 'error'},
+    'winsorize': {'type': 'number', 'exclusiveMinimum': 0, 'exclusiveMaximum': 1, 'title': 'a number above 0 and below 1'},
+    'better': {'enum': ['higher', 'lower'], 'default': 'higher'},
+  }, 'required': [], 'additionalProperties': False} %}
+  {% set experiment = {'type': 'object', 'properties': {
+    'name': {'type': ['string', 'number', 'boolean'], 'title': 'text, a number, true or false', 'default': 'experiment'},
+    'variant': column,
+    'control': label,
+    'unit': column,
+    'allocation': {'type': 'object', 'additionalProperties': {'type': 'number', 'exclusiveMinimum': 0, 'title': 'a number above 0'}, 'minProperties': 1, 'maxProperties': 100},
+    'metrics': {'type': 'object', 'additionalProperties': {'anyOf': [metric, {'type': 'null'}]}, 'minProperties': 1, 'maxProperties': 5000},
+    'segments': {'anyOf': [{'type': 'array', 'items': column, 'maxItems': 20}, column], 'default': []},
+    'cluster': column,
+    'estimator': {'enum': ['cuped', 'lin', 'three_step', 'unadjusted'], 'default': 'cuped'},
+    'se_type': {'enum': ['welch', 'classical', 'hc0', 'hc1', 'hc2', 'hc3', 'cr1', 'cr2']},
+    'alpha': {'type': 'number', 'exclusiveMinimum': 0, 'exclusiveMaximum': 1, 'title': 'a number above 0 and below 1', 'default': 0.05},
+    'correction': {'enum': ['holm', 'bh', 'bonferroni', 'none'], 'default': 'holm'},
+    'planned_units': {'type': 'integer', 'exclusiveMinimum': 0, 'title': 'a whole number above 0', 'default': 100000},
+    'output': {'type': 'object', 'properties': {'table': text}, 'required': ['table'], 'additionalProperties': False, 'dbtRefuses': "the model is the output. Set its place with dbt's config."},
+  }, 'required': ['source', 'metrics'], 'additionalProperties': False} %}
+  {% set log = {'type': 'object', 'properties': {
+    'table': text,
+    'query': text,
+    'time': column,
+    'where': column,
+  }, 'required': ['time'], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}]} %}
+  {% set event_log = {'type': 'object', 'properties': {
+    'table': text,
+    'query': text,
+    'time': column,
+    'where': column,
+    'unit': column,
+  }, 'required': ['time'], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}]} %}
+  {% set total = {'type': 'object', 'properties': {
+    'from': label,
+    'sum': column,
+    'count': column,
+    'count_distinct': column,
+    'min': column,
+    'max': column,
+    'any': {'const': True, 'title': 'true, with any condition in where'},
+    'zero_fill': flag,
+    'where': column,
+  }, 'required': ['from'], 'additionalProperties': False, 'oneOf': [{'required': ['sum']}, {'required': ['count']}, {'required': ['count_distinct']}, {'required': ['min']}, {'required': ['max']}, {'required': ['any']}]} %}
+  {% set raw = {'type': 'object', 'properties': {
+    'assignments': log,
+    'events': {'type': 'object', 'additionalProperties': event_log, 'minProperties': 1, 'maxProperties': 100},
+    'columns': {'type': 'object', 'additionalProperties': total, 'minProperties': 1, 'maxProperties': 500},
+    'pre_days': {'type': 'integer', 'exclusiveMinimum': -1, 'exclusiveMaximum': 36500, 'title': 'a whole number above -1 and below 36500', 'default': 14},
+    'post_days': {'type': 'integer', 'exclusiveMinimum': 0, 'exclusiveMaximum': 36500, 'title': 'a whole number above 0 and below 36500'},
+    'end': day,
+    'timezone': {'type': 'string', 'minLength': 1, 'title': 'UTC, or a place such as America/New_York', 'format': 'time-zone', 'default': 'UTC'},
+    'state': {'type': 'string', 'minLength': 1, 'title': 'text', 'dbtRefuses': 'incremental refresh needs Python. Remove it, or use the command cuped-sql run.'},
+  }, 'required': ['assignments', 'events', 'columns'], 'additionalProperties': False} %}
+  {% do return({
+    'text': text,
+    'label': label,
+    'day': day,
+    'flag': flag,
+    'column': column,
+    'experiment': experiment,
+    'raw': raw,
+    'experiment_estimate_keys': ['source', 'variant', 'control', 'cluster', 'estimator', 'se_type'],
+    'metric_estimate_keys': ['value', 'per', 'covariates', 'missing', 'winsorize'],
+    'aggregates': ['sum', 'count', 'count_distinct', 'min', 'max', 'any'],
+    'limits': {'variants': 100, 'name_bytes': 59},
+  }) %}
+{% endmacro %}
