@@ -13,6 +13,7 @@ from cuped_sql.spec.record import REQUIRED, Record, key
 from cuped_sql.spec.rules import TEXT, Rule, expected
 
 FILE_NAME = re.compile(r"\.(csv|tsv|txt|parquet|pq|xls[xmb]?)(\.gz|\.zst)?$|^[^\"`]*[/\\*]", re.IGNORECASE)
+PARQUET_NAME = re.compile(r"\.(parquet|pq)(\.gzip|\.snappy|\?\w+=.*)?$", re.IGNORECASE)
 ENCODINGS = ("utf-8", "utf-16", "latin-1")  # any other would make DuckDB download an extension
 SPELLINGS = ("merge", "keep")
 
@@ -83,10 +84,11 @@ class FileSource(Record):
 
     @property
     def is_parquet(self) -> bool:
-        return self.file.lower().endswith((".parquet", ".pq"))
+        return bool(PARQUET_NAME.search(self.file))
 
     def _clashes(self) -> Iterator[Problem]:
-        if self.is_parquet and (options := [name for name in self.to_dict() if name != "file"]):
+        options = [name for name in self.to_dict() if name != "file"]
+        if options and self.file.lower().endswith((".parquet", ".pq")):
             yield Problem((options[0],), "this is for CSV files, and Parquet needs none. Remove it.")
         elif self.thousands == (self.decimal or "."):
             yield Problem(("thousands",), "this is also the decimal mark. Change one of them.")

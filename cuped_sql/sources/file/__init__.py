@@ -1,79 +1,91 @@
 """CSV and Parquet files as a source. docs/files.md gives the rules."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
-from cuped_sql.errors import SpecError
+from cuped_sql.errors import DataError, WarehouseError
 from cuped_sql.sources.base import Relation, Source, described
-from cuped_sql.sources.file.columns import text_relation, unseen_relation
-from cuped_sql.sources.file.faults import explained, refusal
-from cuped_sql.sources.file.layout import find_layout
-from cuped_sql.sources.file.uses import Uses
-from cuped_sql.spec import Experiment
+from cuped_sql.sources.file.layout import exactly, refusal
+from cuped_sql.sources.file.text import TextFile
+from cuped_sql.spec.names import matching, names_in
 from cuped_sql.spec.sources import FileSource
 from cuped_sql.warehouse import Warehouse, connect
 from cuped_sql.warehouse.render import Dialect
+
+CSV_REMEDY = """\
+Give every row the header's fields: remove a footer, and quote a value that holds the delimiter.
+Close each quote, and inside quotes write " as "". Use one kind of line ending, also inside the header.
+If the text is not UTF-8, set encoding (--encoding) to latin-1 or utf-16. Save Windows-1252 as CSV UTF-8."""
 
 
 class File(Source[FileSource]):
     @contextmanager
     def open(self, warehouse: Warehouse) -> Iterator[Relation]:
-        """The file's rows. A fault that a scan meets inside the block leaves it with its cause and remedy."""
-        dialect, source = warehouse.dialect, self.spec.to_dict()
-        path = _path(dialect, self.experiment)
-        with explained(self.spec):
-            if not (files := _matches(warehouse, path)):
-                raise refusal(
-                    f'no file matches "{path}". Check the path; for a folder, add /*.csv or /*.parquet.'
-                )
-            uses = Uses.of(self.experiment)
-            if self.spec.is_parquet:
-                if len(files) > 1:
-                    _check_schemas(warehouse, path, files, uses)
-                yield described(warehouse, dialect.parquet_source(path), path, stored=True)
-            else:
-                layouts = {file: find_layout(warehouse, file, source, uses.mentions) for file in files}
-                relation = text_relation(warehouse, self.experiment, uses, layouts)
-                yield replace(relation, doubts_spellings=not self.spec.spellings)
+        pattern = self._pattern(warehouse.dialect)
+        if not (files := _matches(warehouse, pattern)):
+            remedy = "Check the path; for a folder, add /*.csv or /**/*.parquet"
+            raise refusal(f'no file matches "{self.spec.file}". {remedy}.')
+        if self.spec.is_parquet:
+            if len(files) > 1:
+                self._check_schemas(warehouse, pattern, files)
+            yield described(warehouse, warehouse.dialect.parquet_source(pattern), self.spec.file, stored=True)
+        else:
+            with _bad_text_explained(self.spec.file):
+                yield TextFile(self.experiment).inspect(warehouse, pattern, files)
 
     def relation(self, dialect: Dialect, warehouse: Warehouse | None) -> Relation:
         """A file on this machine is looked at even with no connection given, as that needs none."""
-        path = _path(dialect, self.experiment)
+        pattern = self._pattern(dialect)
         with connect(warehouse) as reader:
-            if warehouse or ("://" not in path and _matches(reader, path)):
+            if warehouse or ("://" not in pattern and _matches(reader, pattern)):
                 with self.open(reader) as relation:
                     return relation
         if self.spec.is_parquet:
-            return Relation(dialect.parquet_source(path), path, stored=True)
-        return unseen_relation(dialect, self.experiment, Uses.of(self.experiment))
+            return Relation(dialect.parquet_source(pattern), self.spec.file, stored=True)
+        return TextFile(self.experiment).absent(dialect)
+
+    def _pattern(self, dialect: Dialect) -> str:
+        """DuckDB takes every path as a pattern, but the part of it that exists means just itself."""
+        path = existing = self.spec.file
+        if path.lower().endswith((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")):
+            raise refusal(f'"{path}" is a workbook. Save the sheet as CSV (UTF-8), and name that.')
+        if path.lower().endswith((".zip", ".bz2", ".xz", ".7z")):
+            raise refusal(f'"{path}" is packed in a way that DuckDB cannot read. Unpack it, or use gzip.')
+        if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+            raise refusal(f'"{path}" is a pipe or a device, which can be read only once. Save it as a file.')
+        if dialect.name != "duckdb":
+            raise refusal(f'only DuckDB reads files such as "{path}". Leave out the connection.')
+        while existing != os.path.dirname(existing) and not os.path.exists(os.path.expanduser(existing)):
+            existing = os.path.dirname(existing)
+        return exactly(existing) + path.removeprefix(existing)
+
+    def _check_schemas(self, warehouse: Warehouse, pattern: str, files: list[str]) -> None:
+        """Joining files by name would fill an absent column with NULL, and round an integer to a float."""
+        used = {name for use in self.experiment.uses() for name in names_in(use.column)}
+        for name, holders, rounds in warehouse.rows(warehouse.dialect.parquet_columns_query(pattern)):
+            if (without := set(files) - set(holders)) and matching(name, used):
+                raise refusal(f'"{name}" is in {min(holders)} but not in {min(without)}. Narrow the pattern.')
+            if rounds and matching(name, used):
+                raise refusal(f'"{name}" is a 4-byte float in only some files. Write it as one type in all.')
 
 
-def _path(dialect: Dialect, experiment: Experiment) -> str:
-    path: str = experiment.source.file
-    if path.lower().endswith((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")):
-        raise refusal(
-            f'"{path}" is an Excel or other workbook. Save the sheet as CSV (UTF-8), and name that.'
-        )
-    if path.lower().endswith((".zip", ".bz2", ".xz", ".7z")):
-        raise refusal(f'"{path}" is packed in a way that DuckDB cannot read. Unpack it, or use gzip.')
-    # The header is looked for first, and the rows read with it would be gone from a pipe.
-    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
-        raise refusal(f'"{path}" is a pipe or a device, which can be read only once. Save it as a file.')
-    if dialect.name != "duckdb":
-        raise SpecError(f'source: only DuckDB reads files such as "{path}". Leave out the connection.')
-    return path
+def _matches(warehouse: Warehouse, pattern: str) -> list[str]:
+    return [file for [file] in warehouse.rows(warehouse.dialect.files_query(pattern))]
 
 
-def _matches(warehouse: Warehouse, path: str) -> list[str]:
-    return [file for [file] in warehouse.rows(warehouse.dialect.files_query(path))]
-
-
-def _check_schemas(warehouse: Warehouse, path: str, files: list[str], uses: Uses) -> None:
-    """Joining files by column name would fill an absent column with NULL, and round an integer to a float."""
-    for name, holders, rounds in warehouse.rows(warehouse.dialect.parquet_columns_query(path)):
-        if uses.mentions(name) and (without := set(files) - set(holders)):
-            raise refusal(f'"{name}" is in {min(holders)} but not in {min(without)}. Narrow the pattern.')
-        if uses.mentions(name) and rounds:
-            raise refusal(f'"{name}" is a 4-byte float in only some of {path}. Write it as one type in all.')
+@contextmanager
+def _bad_text_explained(path: str) -> Iterator[None]:
+    """Any scan may meet bad text. DuckDB's advice names its own options, so ours takes its place."""
+    try:
+        yield
+    except WarehouseError as error:
+        kind, _, message = str(error).partition(": ")
+        if kind != "Invalid Input Error":
+            raise
+        if advice := re.search(r"\n(Possible |This can happen)|(?<=latin-1 encoded)", message):
+            lines = [line[:150] for line in message[: advice.start()].splitlines() if line]
+            path = file[1] if (file := re.search(r"\n  file = (.*)", message)) else path
+            message = "\n".join([*lines[:2], *lines[2:][-1:], CSV_REMEDY])
+        raise DataError(f"source: in {path}, {message.removeprefix('cuped-sql: ')}") from None

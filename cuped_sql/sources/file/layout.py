@@ -1,98 +1,86 @@
-"""Where a text file's header is, and what separates its fields.
-
-DuckDB's own sniffer may take data rows for a title or a comment and skip them. The spec names the
-columns, so the header is simply the row that holds the most of those names.
-"""
+"""Finds a text file's header by the spec's column names. DuckDB's sniffer may skip data as a title."""
 
 import csv
-from collections.abc import Callable, Mapping
+import glob
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
-from cuped_sql.errors import DataError
-from cuped_sql.sources.file.faults import refusal
-from cuped_sql.spec.names import folded
+from cuped_sql.errors import DataError, Problem, SpecError, suggestion
+from cuped_sql.spec.names import folded, matching
+from cuped_sql.spec.sources import FileSource
 from cuped_sql.warehouse import Warehouse
 
 DELIMITERS = ",;\t|"
-LINES = 200
-BLANK_LINES = 100_000  # how far to look for short empty rows, which need a slower reader
+HEADER_LINES = 200
 PADDING = ' \t\xa0\ufeff"'
+EMPTY_ROW = rf"[{PADDING}]*(\(\d+ rows?( affected)?\))?"  # the row count is what psql and sqlcmd end with
+
+
+def refusal(message: str) -> SpecError:
+    return SpecError(Problem(("source",), message))
+
+
+def exactly(file: str) -> str:
+    """The pattern that matches this file alone."""
+    return file if "://" in file else glob.escape(file)
 
 
 @dataclass(frozen=True)
 class Layout:
     delimiter: str
     skip: int
-    """Rows above the header."""
     header: tuple[str, ...]
-    short_blanks: bool
-    """Whether some empty row has fewer fields than the header, as a line of spaces has."""
+    has_short_empty_rows: bool
 
-    def position(self, name: str, file: str) -> int | None:
-        """The column of exactly that name, or else the one that differs in letter case and spaces alone."""
-        found = [i for i, each in enumerate(self.header) if each == name]
-        found = found or [i for i, each in enumerate(self.header) if folded(each) == folded(name)]
-        if len(found) > 1:
-            places = " and ".join(str(i + 1) for i in found)
-            raise refusal(
-                f'the header of {file} has "{name}" more than once, as columns {places}. Rename one.'
-            )
-        return found[0] if found else None
+    def position(self, name: str, file: str) -> int:
+        matches = matching(name, self.header)
+        if not matches:
+            raise refusal(f'"{name}" is in other files but not in {file}. Narrow the pattern.')
+        if len(matches) > 1:
+            places = " and ".join(str(i) for i, each in enumerate(self.header, 1) if each in matches)
+            raise refusal(f'{file} has "{name}" more than once, as columns {places}. Rename one.')
+        return self.header.index(matches[0])
 
 
-def find_layout(
-    warehouse: Warehouse, file: str, source: Mapping[str, Any], wanted: Callable[[str], bool]
-) -> Layout:
-    first = source.get("skip", 0)
-    fetched = warehouse.rows(warehouse.dialect.lines_query(file, source, first + LINES))
-    lines = [f"{line or ''}\n" for [line] in fetched]
-    tables = {mark: _split(lines, mark) for mark in source.get("delimiter", DELIMITERS)}
-    candidates = [
-        (mark, at)
-        for mark, rows in tables.items()
-        for at in range(first, len(rows))[: 1 if "skip" in source else None]
-        if any(rows[at])
-    ]
-    if not candidates:
-        if any(line.strip() for line in lines) and "skip" in source:
-            raise refusal(f"{file} has no header on row {first + 1}. Correct skip (--skip).")
-        raise DataError(f"source: {file} is empty. It needs a header and a row for each unit.")
+def find_layout(warehouse: Warehouse, file: str, source: FileSource, names: list[str]) -> Layout | None:
+    """The header is the row with the most of `names`. An empty file has no layout."""
+    start = source.skip or 0
+    end = start + (HEADER_LINES if source.skip is None else 1)
+    query = warehouse.dialect.lines_query(exactly(file), source, start + HEADER_LINES)
+    lines = [line or "" for [line] in warehouse.rows(query)]
+    if not "".join(lines).strip():
+        return None
+    wanted = set(map(folded, names))
+    tables = {delimiter: list(_split(lines, delimiter)) for delimiter in source.delimiter or DELIMITERS}
+    rows = [(each, at, row) for each in tables for at, row in enumerate(tables[each][start:end], start)]
 
-    def score(candidate: tuple[str, int]) -> tuple[int, int, int]:
-        mark, at = candidate
-        row = tables[mark][at]
-        return sum(map(wanted, set(row))), sum(map(bool, row)), -at
+    def score(candidate: tuple[str, int, list[str]]) -> tuple[int, int, int]:
+        _, at, row = candidate
+        return len(wanted.intersection(map(folded, row))), sum(map(bool, row)), -at
 
-    mark, at = max(candidates, key=score)
-    rows = tables[mark]
-    if "skip" not in source and any(map(wanted, rows[at])):
-        _check_titles(file, rows[:at], rows[at], wanted)
-    below = rows[at:]
-    if len(lines) == first + LINES:
-        blanks = warehouse.rows(warehouse.dialect.blank_lines_query(file, source, BLANK_LINES, first + LINES))
-        below += _split([line for [line] in blanks], mark)
-    short_blanks = any(0 < len(row) < len(rows[at]) and not any(row) for row in below)
-    return Layout(mark, at, tuple(rows[at]), short_blanks)
-
-
-def _split(lines: list[str], delimiter: str) -> list[list[str]]:
-    try:
-        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-        return [[cell.strip(PADDING) for cell in row] for row in rows]
-    except csv.Error:  # a field over the module's limit, which the header is unlikely to be below
-        return _split(lines[: len(lines) // 2], delimiter)
-
-
-def _check_titles(
-    file: str, above: list[list[str]], header: list[str], wanted: Callable[[str], bool]
-) -> None:
-    """A sorted file can have its header among the rows."""
-    for number, row in enumerate(above, 1):
-        cells = [cell for name, cell in zip(header, row, strict=False) if wanted(name)]
-        if len(row) == len(header) and all(cells) and any(cell.lstrip("+-.")[:1].isdigit() for cell in cells):
+    delimiter, skip, header = max(rows, key=score, default=("", 0, []))
+    used = [i for i, name in enumerate(header) if folded(name) in wanted]
+    if not used:
+        raise refusal(
+            f'no column "{names[0]}" in {file}, nor any other of the spec. {suggestion(names[0], header)} '
+            "If that is not the header, set delimiter (--delimiter), skip (--skip) or encoding (--encoding)."
+        )
+    for number, row in enumerate(tables[delimiter][start:skip], 1):  # a sort can move the header down
+        cells = [row[i] for i in used] if len(row) == len(header) else []
+        if all(cells) and any(re.match(r"[-+.]*\d", cell) for cell in cells):
             raise DataError(
-                f"source: row {number} of {file} looks like data, but the header is below it, on row "
-                f"{len(above) + 1}. Move the header to the top, or set skip: {len(above)} (--skip) "
-                f"to leave out the rows above it."
+                f"source: row {number} of {file} looks like data, but the header is below it. Move the "
+                f"header to the top, or set skip: {skip} (--skip) to leave out the rows above it."
             )
+    short = [line for line in lines[skip:] if line and line.count(delimiter) < len(header) - 1]
+    has_short_empty_rows = any(re.fullmatch(EMPTY_ROW, line.replace(delimiter, "")) for line in short)
+    return Layout(delimiter, skip, tuple(header), has_short_empty_rows)
+
+
+def _split(lines: list[str], delimiter: str) -> Iterator[list[str]]:
+    ended = (f"{line}\n" for line in lines)
+    with suppress(csv.Error):  # a field over the module's limit, which the header is unlikely to be below
+        for row in csv.reader(ended, delimiter=delimiter, skipinitialspace=delimiter != " "):
+            yield [cell.strip(PADDING) for cell in row]

@@ -1,7 +1,10 @@
 """A file's shape: delimiters, titles, empty rows, the header, compression and patterns."""
 
+import csv
 import gzip
+import io
 import logging
+import random
 
 import duckdb
 import polars as pl
@@ -39,6 +42,10 @@ FORMS = {
     "unused name twice": text(a=[1] * 8, b=[2] * 8).replace("a,b", "a,a"),
     "names that differ in case": text(Y=[0] * 8),
     "hash at a line's start": text(user_id=["#1", 2, "#3", 4, 5, 6, 7, "# 8"]),
+    "psql's footer": CSV + "(8 rows)\n",
+    "sqlcmd's footer": text("\t") + "\n(8 rows affected)\n",
+    "a text with commas on two lines": text(note=['"Thanks\ngood, fast, cheap, new, mine"'] * 8),
+    "a space after one variant": CSV.replace("control", "control ", 1),
     "header repeated": HEADER + "".join(ROWS[:4]) + HEADER + "".join(ROWS[4:]),
 }
 
@@ -84,21 +91,21 @@ LATIN = text(city=["Zürich"] * 8).encode("latin-1")
         ("", ["is empty"]),
         ("\n \n", ["is empty"]),
         (HEADER, ["no rows"]),
-        (CSV + "8 rows exported\n", ["line 10", "8 rows exported", "footer"]),
-        (HEADER + "0,control\n" + BODY, ["line 2", "0,control"]),
-        (HEADER + "0,control,1,2,5\n" + BODY, ["line 2", "decimal comma"]),
+        (CSV + "8 rows exported\n", ["Line: 10", "8 rows exported", "footer"]),
+        (HEADER + "0,control\n" + BODY, ["Line: 2", "0,control"]),
+        (HEADER + "0,control,1,2,5\n" + BODY, ["Line: 2", "Found: 5", "quote a value"]),
         (HEADER + " \n0,control,1\n" + BODY, ["too few fields", "control"]),
-        (CSV.replace("3,control", '3,"control'), ["line 4", "unbalanced quote"]),
+        (CSV.replace("3,control", '3,"control'), ["Line: 4", "unterminated quote"]),
         ('"Checkout" test\n' + CSV + '9,"control",1,1\n', ["header"]),
         (CSV.replace("\n", "\r\n", 3), ["line ending"]),
         (BODY + HEADER + BODY, ["row 1", "looks like data", "skip: 8"]),
         (HEADER.replace("user_id", "y") + BODY, ['"y" more than once', "1 and 4"]),
         (HEADER.replace("y", "yy") + BODY, ['no column "y"', '"yy"']),
         (BODY, ['no column "variant"']),
-        (text(":"), ["one column", "--delimiter"]),
-        (HEADER + "".join(f"r,{row}" for row in ROWS), ["line 2", "row.names"]),
-        (CSV.replace("\n", "\r\n").replace("user_id", '"user\nid"'), ["first row holds a line break"]),
-        (LATIN, ["not utf-8", "line 2", "--encoding"]),
+        (text(":"), ["user_id:variant:x:y", "--delimiter"]),
+        (HEADER + "".join(f"r,{row}" for row in ROWS), ["Line: 2", "the header's fields"]),
+        (CSV.replace("\n", "\r\n").replace("user_id", '"user\nid"'), ["line ending", "inside the header"]),
+        (LATIN, ["not utf-8", "Line: 2", "--encoding"]),
         (CSV.encode("utf-16"), ["not utf-8", "utf-16"]),
     ],
     ids=lambda each: each[0] if isinstance(each, list) else "",
@@ -124,7 +131,7 @@ def test_the_option_named_settles_it(tmp_path, content, options):
 
 
 def test_a_ragged_row_far_down_has_its_line(tmp_path):
-    with pytest.raises(cs.DataError, match=r"line 80002: 'Total,9'"):
+    with pytest.raises(cs.DataError, match=r"Line: 80002\nOriginal Line: Total,9"):
         run(save(tmp_path, HEADER + BODY * 10_000 + "Total,9\n"))
 
 
@@ -141,6 +148,7 @@ def test_csv_files_may_differ_in_layout_and_types(tmp_path):
     save(tmp_path, "Title\nY;X;Variant\n7.0;2;treatment\n8;3;treatment\n", "c.csv")
     save(tmp_path, "variant,y,x\ntreatment,11,4.0\ntreatment,12,5e0\n", "d.csv")
     save(tmp_path, HEADER, "e.csv")
+    save(tmp_path, "", "empty.csv")
     assert_row(*run(tmp_path / "*.csv"), **AS_T)
     save(tmp_path, "variant,y\ntreatment,1\n", "f.csv")
     with pytest.raises(cs.SpecError, match=r'"x" is in other files but not in .*f\.csv'):
@@ -193,3 +201,77 @@ def test_a_clean_file_is_read_in_full_once(tmp_path, caplog):
     assert (
         sum("txid" not in line for line in caplog.messages) == 4
     )  # the path, the layout, the head, the scan
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ",", ";"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("column", ["user_id", "note"], ids=["first", "last"])
+@pytest.mark.parametrize("between", [0, 3])
+def test_stray_quotes_do_not_swallow_rows(tmp_path, delimiter, ending, column, between):
+    notes = ["a", '"so good', *"b" * between, 'a screen of 27"', *"c" * (5 - between)]
+    path = save(tmp_path, text(delimiter, **{column: notes}).replace("\n", ending))
+    with pytest.raises(cs.DataError, match=r"(?s)stray quotes.*so good.*Remove them"):
+        run(path)
+
+
+def test_sql_written_before_its_file_refuses_stray_quotes(tmp_path):
+    asked = experiment(tmp_path / "units.tsv")
+    sql = cs.to_sql(asked)
+    save(tmp_path, text("\t", note=["a", '"so good', "b", 'a screen of 27"', *"cccc"]), "units.tsv")
+    with pytest.raises(duckdb.Error, match="stray quotes"):
+        from_sql(asked, sql)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("named", "asked", "other"),
+    [
+        ("data[1]", "data[1]", "data1"),
+        ("data?", "data?", "data1"),
+        ("run[1]/data", "run[1]/*", "run1/data"),
+        ("data?", "d*[?]", "data1"),
+    ],
+)
+def test_a_path_that_exists_is_no_pattern(tmp_path, suffix, named, asked, other):
+    for name, frame in (named, pl.DataFrame(T)), (other, pl.DataFrame(T).with_columns(y=pl.col("x") ** 2)):
+        path = tmp_path / f"{name}.{suffix}"
+        path.parent.mkdir(exist_ok=True)
+        getattr(frame, f"write_{suffix}")(path)
+    for route in run, run_sql:
+        assert_row(*route(tmp_path / f"{asked}.{suffix}"), **AS_T, n_control=4)
+
+
+def test_parquet_named_for_its_codec(tmp_path):
+    pl.DataFrame(T).write_parquet(tmp_path / "units.parquet.gzip", compression="gzip")
+    assert_row(*run(tmp_path / "units.parquet.gzip"), **AS_T)
+
+
+def test_a_partitioned_folder_is_read_by_the_pattern_that_the_message_names(tmp_path):
+    duckdb.from_arrow(pl.DataFrame(T).to_arrow()).to_parquet(str(tmp_path / "t"), partition_by=["variant"])
+    with pytest.raises(cs.SpecError, match=r"add .* /\*\*/\*\.parquet"):
+        run(tmp_path / "t")
+    assert_row(*run(tmp_path / "t/**/*.parquet"), **AS_T)
+
+
+def test_a_fault_names_its_file_among_those_of_a_pattern(tmp_path):
+    save(tmp_path, CSV, "a.csv")
+    save(tmp_path, CSV + "9,control\n", "b.csv")
+    with pytest.raises(cs.DataError, match=r"b\.csv, CSV Error on Line: 10"):
+        run(tmp_path / "*.csv")
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_table_written_in_a_random_dialect_is_read_back(tmp_path, seed):
+    choose = random.Random(seed)
+    decimal, encoding = choose.choice(".,"), choose.choice(["utf-8", "utf-16", "latin-1"])
+    ending = choose.choice(["\n", "\r\n"])
+    notes = ["", "é", 'a "b"', "a,b;c|d\te", f"one{ending}two", "#", "'"]
+    data = T | {"y": [f"{y}{decimal}0" for y in T["y"]], "note": choose.choices(notes, k=8)}
+    names = choose.sample(list(data), len(data))
+    content = io.StringIO()
+    quoting = choose.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    writer = csv.writer(content, delimiter=choose.choice(",;\t|"), lineterminator=ending, quoting=quoting)
+    writer.writerows([["A title"]] * choose.randrange(3))
+    writer.writerows([names, *zip(*(data[name] for name in names), strict=True)])
+    path = save(tmp_path, content.getvalue().encode(encoding))
+    assert_row(*run(path, {"decimal": decimal, "encoding": encoding}), **AS_T, n_control=4, n_treatment=4)

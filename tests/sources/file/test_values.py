@@ -11,7 +11,7 @@ import cuped_sql as cs
 from cuped_sql.cli import main
 from cuped_sql.cli.analyze import analyze
 from cuped_sql.spec.sources import FILE_OPTIONS
-from tests.sources.file.saved import CSV, arms, run, run_sql, save, text
+from tests.sources.file.saved import CSV, HEADER, ROWS, arms, from_sql, run, run_sql, save, text
 from tests.support.checks import AS_T, T, assert_row, assert_same, assert_says, experiment
 
 
@@ -43,7 +43,7 @@ def test_a_gap_is_null_in_numbers_and_variants(tmp_path, gap, options):
 @pytest.mark.parametrize(
     ("value", "remedy"), [("1200.50 €", "currency"), ("12%", "% sign"), ("nan", "--gap")]
 )
-def test_a_value_that_is_nearly_a_number_gets_its_own_remedy(tmp_path, value, remedy):
+def test_a_value_that_is_nearly_a_number_has_a_remedy(tmp_path, value, remedy):
     assert_says(refused(save(tmp_path, text(y=[value, *range(7)]))), '"y"', remedy)
 
 
@@ -61,14 +61,14 @@ def test_na_is_no_cluster(tmp_path):
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        ("NaN", ["NaN or infinity"]),
-        ("-inf", ["NaN or infinity"]),
+        ("NaN", ['"NaN"', "finite", "--gap"]),
+        ("-inf", ['"-inf"', "finite"]),
         ("NA", ["NULL on 1 of 8"]),
         ("12,5", ['"12,5"', "decimal comma", 'decimal: ","']),
-        ("1,250", ['"1,250"', 'decimal: ","', 'thousands: ","']),
+        ("1,250", ['"1,250"', 'decimal: ","', "--thousands"]),
         ("1.250", ['"1.250"', 'decimal: "."', 'thousands: "."']),
-        ("1,250.5", ['thousands: ","']),
-        ("1 250", ['thousands: " "']),
+        ("1,250.5", ['"1,250.5"', "--thousands"]),
+        ("1 250", ['"1 250"', "--thousands"]),
         ("$12", ['"$12"', "currency"]),
     ],
 )
@@ -90,6 +90,49 @@ def test_an_unclear_number_is_named(tmp_path, value, words):
 def test_decimal_marks_and_separators(tmp_path, spell, options):
     path = save(tmp_path, text(";", y=map(spell.format, T["y"])))
     assert_row(*run(path, options), estimate=2700, mean_control=5900.5)
+
+
+GROUPED = ["664", "1.681", "902", "1.040", "1.200", "998", "2.310", "1.002"]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("value", ["y", {"sql": "y + 0"}], ids=["column", "expression"])
+def test_a_point_that_may_group_thousands_is_refused(tmp_path, delimiter, value):
+    path = save(tmp_path, text(delimiter, y=GROUPED, version=["1.5"] * 8))
+    spec = {"metrics": {"y": {"value": value}}, "segments": ["version"]}
+    assert_says(refused(path, **spec), '"1.681"', 'thousands: "."', 'decimal: "."')
+    assert_row(run(path, {"thousands": "."}, **spec)[0], mean_control=1071.75)
+    assert_row(run(path, {"decimal": "."}, **spec)[0], mean_control=392.18025)
+
+
+def test_a_point_that_may_group_thousands_is_refused_far_down(tmp_path):
+    assert '"1.681"' in refused(save(tmp_path, HEADER + "".join(ROWS) * 300 + "9,control,1,1.681\n"))
+
+
+def test_another_number_shows_that_the_point_is_decimal(tmp_path):
+    asked = experiment(tmp_path / "units.csv", metrics={"y": {}})
+    sql = cs.to_sql(asked)
+    path = save(tmp_path, text(y=GROUPED))
+    with pytest.raises(duckdb.Error, match="thousands separator"):
+        from_sql(asked, sql)
+    save(tmp_path, text(y=[*GROUPED[:7], "0.125"]))
+    assert_row(*from_sql(asked, sql), mean_control=392.18025)
+    assert_row(*run(path, metrics={"y": {}}), mean_control=392.18025)
+
+
+@pytest.mark.parametrize("label", ["Total", " TOTAL", "Grand Total", "Summe"])
+@pytest.mark.parametrize("variant", ["variant", {"sql": "variant"}], ids=["column", "expression"])
+def test_a_row_of_totals_is_no_variant(tmp_path, label, variant):
+    path = save(tmp_path, CSV + f",{label},24,54\n")
+    assert_says(refused(path, variant=variant), label, "totals", "Remove the row")
+    assert_row(*run(path, {"gaps": [label.strip()]}, variant=variant), **AS_T)
+
+
+def test_a_variant_may_be_called_total(tmp_path):
+    content = text(variant=arms("control", "total"))
+    assert_row(*run(save(tmp_path, content), allocation={"control": 1, "total": 1}), **AS_T)
+    for options in {}, {"spellings": "merge"}:
+        assert_row(*run(save(tmp_path, content * 20), options), variant="total", n_treatment=80)
 
 
 @pytest.mark.parametrize(("value", "options"), [("1.5", {"decimal": ","}), ("1,5", {"thousands": ","})])
@@ -143,7 +186,7 @@ def test_one_column_as_a_label_a_number_and_in_an_expression(tmp_path):
     assert [row["mean_control"] for row in rows if row["segment"] == "all"] == [0.5, 1.75]
 
 
-@pytest.mark.parametrize("twin", ["Control", "control "])
+@pytest.mark.parametrize("twin", ["Control", "control\t"])
 def test_variants_that_differ_in_case_or_spaces(tmp_path, twin):
     path = save(tmp_path, text(variant=[twin, *T["variant"][1:]]))
     assert_says(refused(path), f'"{twin}"', '"control"', "spellings: merge", "--spellings")
