@@ -64,8 +64,9 @@ def find_layout(warehouse: Warehouse, file: str, source: FileSource, names: list
     used = [i for i, name in enumerate(header) if folded(name) in wanted]
     if not used:
         raise refusal(
-            f'no column "{names[0]}" in {file}, nor any other of the spec. {suggestion(names[0], header)} '
-            "If that is not the header, set delimiter (--delimiter), skip (--skip) or encoding (--encoding)."
+            f'no column "{names[0]}" in {file}, nor any other of the spec. '
+            f"{suggestion(names[0], header):.300} If that is not the header, close any quote above it, "
+            "or set delimiter (--delimiter), skip (--skip) or encoding (--encoding)."
         )
     for number, row in enumerate(tables[delimiter][start:skip], 1):  # a sort can move the header down
         cells = [row[i] for i in used] if len(row) == len(header) else []

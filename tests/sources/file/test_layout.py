@@ -102,6 +102,7 @@ LATIN = text(city=["Zürich"] * 8).encode("latin-1")
         (HEADER.replace("user_id", "y") + BODY, ['"y" more than once', "1 and 4"]),
         (HEADER.replace("y", "yy") + BODY, ['no column "y"', '"yy"']),
         (BODY, ['no column "variant"']),
+        ('"Checkout\n' + CSV, ['no column "variant"', "close any quote"]),
         (text(":"), ["user_id:variant:x:y", "--delimiter"]),
         (HEADER + "".join(f"r,{row}" for row in ROWS), ["Line: 2", "the header's fields"]),
         (CSV.replace("\n", "\r\n").replace("user_id", '"user\nid"'), ["line ending", "inside the header"]),

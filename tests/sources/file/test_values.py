@@ -194,6 +194,11 @@ def test_variants_that_differ_in_case_or_spaces(tmp_path, twin):
     assert {row["variant"] for row in run(path, {"spellings": "keep"})} == {twin, "treatment"}
 
 
+def test_an_expression_takes_the_column_of_its_own_spelling(tmp_path):
+    metrics = {"m": {"value": {"sql": "y + 0"}}}
+    assert_row(*run(save(tmp_path, text(Y=[0] * 8)), metrics=metrics), mean_control=5)
+
+
 DAYS = [1, 2, 3, 4, 9, 10, 11, 12]
 
 
