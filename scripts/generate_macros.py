@@ -4,6 +4,7 @@ Run it after a change to any of those. A test fails while the files are stale.
 """
 
 import math
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from string import Formatter
@@ -21,13 +22,25 @@ from cuped_sql.spec import Experiment, Metric, raw, rules
 FOLDER = Path(__file__).parents[1] / "sql_templates/macros/generated"
 HEADER = "{{#- Written by scripts/generate_macros.py from {}. Do not edit. -#}}\n"
 
+# Each with how tightly it binds. Needless brackets cost DuckDB's parser as much as the operators do.
+OPERATORS: dict[Callable[..., Any], tuple[str, int]] = {
+    np.bitwise_or: ("or", 1),
+    np.bitwise_and: ("and", 2),
+    np.less: ("<", 3),
+    np.less_equal: ("<=", 3),
+    np.greater: (">", 3),
+    np.greater_equal: (">=", 3),
+    np.equal: ("=", 3),
+    np.not_equal: ("<>", 3),
+    np.add: ("+", 4),
+    np.subtract: ("-", 4),
+    np.multiply: ("*", 5),
+    np.true_divide: ("/", 5),
+}
+COMPARISON, OPERAND = 3, 6
+LONGEST_REPEATED = 200  # characters: a longer operand costs more to plan twice than a step of its own does
 # NULL must pass through each of these as NaN does, and none may raise: Postgres does on underflow.
 FUNCTIONS: dict[Callable[..., Any], str] = {
-    np.add: "({0} + {1})",
-    np.subtract: "({0} - {1})",
-    np.multiply: "({0} * {1})",
-    np.true_divide: "({0} / nullif({1}, 0))",
-    np.negative: "(0 - {0})",
     np.power: "power({0}, {1})",
     np.sqrt: "sqrt({0})",
     np.log: "ln({0})",
@@ -37,32 +50,26 @@ FUNCTIONS: dict[Callable[..., Any], str] = {
     np.floor: "floor({0})",
     np.maximum: "case when {0} + {1} is not null then greatest({0}, {1}) end",
     np.minimum: "case when {0} + {1} is not null then least({0}, {1}) end",
-    np.less: "({0} < {1})",
-    np.less_equal: "({0} <= {1})",
-    np.greater: "({0} > {1})",
-    np.greater_equal: "({0} >= {1})",
-    np.equal: "({0} = {1})",
-    np.not_equal: "({0} <> {1})",
-    np.bitwise_and: "({0} and {1})",
-    np.bitwise_or: "({0} or {1})",
     np.invert: "(not coalesce({0}, false))",
     np.isnan: "({0} is null)",
     np.isfinite: "({0} is not null)",
-    np.where: "case when {0} then {1} else {2} end",
 }
 
 
 class Sql(np.lib.mixins.NDArrayOperatorsMixin):
-    """An expression that stands in for an array. It can be selected in any step after `step`."""
+    """An expression that stands in for an array.
 
-    def __init__(self, text: str, step: int = 0) -> None:
-        self.text, self.step = text, step
+    `reads` has the columns that it names, each with its own expression, or None if the solve gives it.
+    """
+
+    def __init__(self, text: str, reads: Mapping[str, "Sql | None"] = {}, binds: int = OPERAND) -> None:
+        self.text, self.reads, self.binds = text, reads, binds
 
     def __array_ufunc__(self, function: Any, method: str, *operands: Any) -> "Sql":
-        return filled(FUNCTIONS[function], *operands)
+        return applied(function, *map(as_sql, operands))
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> "Sql":
-        return filled(FUNCTIONS[function], *operands)
+        return applied(function, *map(as_sql, operands))
 
     def __bool__(self) -> bool:
         raise TypeError("A rule cannot branch on a column. Use np.where.")
@@ -79,73 +86,123 @@ def as_sql(value: Any) -> Sql:
     return Sql(repr(value))
 
 
-def filled(template: str, *operands: Any) -> Sql:
-    parts = [as_sql(each) for each in operands]
-    return Sql(template.format(*(each.text for each in parts)), max(each.step for each in parts))
+def filled(template: str, *parts: Sql, binds: int = OPERAND) -> Sql:
+    reads = {name: value for each in parts for name, value in each.reads.items()}
+    return Sql(template.format(*(each.text for each in parts)), reads, binds)
+
+
+def named(stem: str, value: Sql) -> Sql:
+    """The value as a column of an earlier step. Equal values get one name."""
+    name = f"{stem}_{zlib.crc32(value.text.encode()):08x}"
+    return Sql(name, {name: value})
+
+
+def applied(function: Any, *operands: Sql) -> Sql:
+    if function is np.where:
+        return case(*operands)
+    if function is np.negative:
+        return applied(np.subtract, Sql("0"), *operands)
+    if function not in OPERATORS:
+        template = FUNCTIONS[function]
+        if template.count("{0}") > 1 and len(operands[0].text) > LONGEST_REPEATED:
+            operands = named("part", operands[0]), *operands[1:]
+        return filled(template, *operands)
+    (sign, binds), (left, right) = OPERATORS[function], operands
+    if function is np.true_divide:
+        right = filled("nullif({0}, 0)", right)
+    if left.binds < binds or left.binds == binds == COMPARISON:
+        left = filled("({0})", left)
+    if right.binds <= binds:
+        right = filled("({0})", right)
+    return filled(f"{{0}} {sign} {{1}}", left, right, binds=binds)
+
+
+def case(condition: Sql, then: Sql, otherwise: Sql) -> Sql:
+    """A case within the last branch joins this one."""
+    if otherwise.text == "null":
+        rest = "end"
+    elif otherwise.binds == OPERAND and otherwise.text.startswith("case when"):
+        rest = otherwise.text.removeprefix("case ")
+    else:
+        rest = f"else {otherwise.text} end"
+    return filled("case when {0} then {1} {2}", condition, then, Sql(rest, otherwise.reads))
 
 
 class SqlColumns:
-    """Stands in for readout.rules.Columns. A column that is set goes in the first step that can have it."""
+    """Stands in for readout.rules.Columns. A column that is read but never set is the solve's."""
 
     def __init__(self) -> None:
-        vars(self).update(steps={}, inputs={}, row_notes=[])
+        vars(self).update(inputs=set(), row_notes=[], in_notes={})
 
     def __getattr__(self, name: str) -> Sql:
-        self.inputs[name] = None
-        return Sql(name)
+        self.inputs.add(name)
+        return Sql(name, {name: None})
 
     def __setattr__(self, name: str, value: Sql) -> None:
         assert name not in {*vars(self), *self.inputs}, f"{name} is set twice"
-        self.steps.setdefault(value.step + 1, {})[name] = value.text
-        vars(self)[name] = Sql(name, value.step + 1)
-
-    def _named(self, stem: str, value: Sql) -> Sql:
-        name = f"{stem}_{len(vars(self))}"
-        setattr(self, name, value)
-        return vars(self)[name]
+        vars(self)[name] = Sql(name, {name: value})
 
     def _call(self, macro: str, correction: Any, *columns: Sql) -> Sql:
         method = repr(correction) if isinstance(correction, str) else "method.correction"
-        arguments = ", ".join(repr(each.text) for each in columns)
-        return Sql(
-            f"{{{{ cuped_sql.{macro}(d, {method}, {arguments}) }}}}", max(each.step for each in columns)
-        )
+        arguments = ", ".join(["{!r}"] * len(columns))
+        return filled("{{{{ " + f"cuped_sql.{macro}(d, {method}, {arguments})" + " }}}}", *columns)
 
     def note(self, code: str, applies: Sql, **values: Sql) -> None:
         self.row_notes.append((code, applies.text, {name: each.text for name, each in values.items()}))
+        for each in applies, *values.values():
+            self.in_notes.update(each.reads)
 
     def count(self, p_value: Sql, family: Sql) -> Sql:
         return filled("count({0}) {{{{ cuped_sql._group_window(d, '{1}') }}}}", p_value, family)
 
     def corrected(self, p_value: Sql, correction: Any, family: Sql, test: Sequence[Sql] = ()) -> Sql:
+        def if_tested(value: Sql) -> Sql:
+            """A column that is NULL throughout needs no window."""
+            return filled("{{% if {0!r} in untested %}}{0}{{% else %}}{1}{{% endif %}}", p_value, value)
+
         share = filled("case when {0} is not null then 1 end", p_value)
         if test:
-            keys = Sql(", ".join(each.text for each in test), max(each.step for each in test))
-            share = self._named(
-                "share", share / filled("cast({0} as {{{{ d.types.double }}}})", self.count(p_value, keys))
-            )
-        scaled = self._named("scaled", self._call("_scaled_p_value", correction, p_value, family, share))
-        return self._call("_monotone_p_value", correction, p_value, family, scaled)
+            rows = self.count(p_value, filled(", ".join(["{}"] * len(test)), *test))
+            share = named("share", if_tested(share / filled("cast({0} as {{{{ d.types.double }}}})", rows)))
+        scaled = named("scaled", if_tested(self._call("_scaled_p_value", correction, p_value, family, share)))
+        return if_tested(self._call("_monotone_p_value", correction, p_value, family, scaled))
+
+
+def steps_for(expressions: Sequence[Sql]) -> list[dict[str, Sql]]:
+    """The steps that must come before a select of these, each with its new columns.
+
+    A column is computed as late as it can be, since planning pays for every step that passes it on.
+    """
+    wanted = {name: value for each in expressions for name, value in each.reads.items() if value is not None}
+    if not wanted:
+        return []
+    earlier = steps_for(list(wanted.values()))
+    return [*earlier, {name: value for name, value in wanted.items() if all(name not in s for s in earlier)}]
 
 
 def readout_macro() -> str:
     row = SqlColumns()
     readout.read_out(row)
+    defined = {name: getattr(row, name).reads[name] for name in COLUMNS}
+    last = {name: Sql(name) if value is None else value for name, value in defined.items()}
+    last["notes"] = Sql("{{ notes.sentences }}", row.in_notes)
+    last["note_codes"] = Sql("{{ notes.codes }}", row.in_notes)
+    steps = steps_for(list(last.values()))
+    last |= {name: Sql(name) for step in steps for name in step if name in last}
     ctes, source = [], "cuped_estimates"
-    for number, columns in sorted(row.steps.items()):
-        selected = "".join(f",\n    {text} as {name}" for name, text in columns.items())
+    for number, columns in enumerate(steps, 1):
+        selected = "".join(f",\n    {value.text} as {name}" for name, value in columns.items())
         ctes.append(
             f"cuped_readout_{number} as {{{{ d.step_hint }}}}(\n  select *{selected}\n  from {source}\n)"
         )
         source = f"cuped_readout_{number}"
-    joined = {"notes": "{{ notes.sentences }}", "note_codes": "{{ notes.codes }}"}
     results = [
-        f"cast({joined.get(name, name)} as {{{{ d.types.{TYPES[kind]} }}}}) as {name}"
+        f"cast({last[name].text} as {{{{ d.types.{TYPES[kind]} }}}}) as {name}"
         for name, kind in COLUMNS.items()
     ]
     return "\n".join(
         [
-            "{% macro _readout_select(d, method) -%}",
+            "{% macro _readout_select(d, method, untested) -%}",
             f"{{%- set notes = cuped_sql._finished_notes(d, {row.row_notes!r}) -%}}",
             ",\n".join(ctes),
             "select\n  " + ",\n  ".join(results),

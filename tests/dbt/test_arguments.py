@@ -179,7 +179,8 @@ def test_every_key_is_served_or_refused_and_never_ignored(record, render):
 def test_the_solve_reads_each_step_once_and_does_not_grow_with_the_metrics():
     def solve(count):
         metrics = {f"y{i}": {"covariates": [f"x{i}", "w"]} for i in range(count)}
-        return compiled("snowflake", "t", metrics=metrics, segments=["s"]).partition("cuped_totals as")[2]
+        sql = compiled("snowflake", "t", metrics=metrics, segments=["s"]).partition("cuped_totals as")[2]
+        return re.sub(r"case metric_index( when \d+ then '\w+')+ end", "each metric's label", sql)
 
     assert solve(50) == solve(1)
     read = re.findall(r"(?:from|join) (cuped_\w+)", solve(1))

@@ -103,6 +103,7 @@
   {#- The size and the plan of a query.
       max_columns            the sums in one select list
       values_rows            the rows in one VALUES list
+      series                 a table whose column i runs from {0} to {1}, where that plans faster than VALUES
       json_rows              rows from one JSON constant, which parses faster than VALUES
       materialized, inlined  hints that a CTE is computed once, or wherever it is used
       step_hint              the hint for each step of the solve
@@ -116,6 +117,7 @@
   {% do base.update({
     'max_columns': 1400,
     'values_rows': 1000000,
+    'series': none,
     'json_rows': none,
     'materialized': '',
     'inlined': '',

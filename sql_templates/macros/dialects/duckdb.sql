@@ -20,6 +20,7 @@
     'zoned_of_utc': 'make_timestamptz(epoch_us({0}))',
     'utc_of_unknown': 'make_timestamp(epoch_us({0}))',
     'row_text': 'cast({0} as varchar)',
+    'series': 'generate_series({0}, {1}) as integers (i)',
     'json_rows': 'unnest(cast(cast({0} as json) as varchar[][]))',
     'row_hash': 'cast(hash(hash({0})) >> 1 as bigint)',
     'create_temporary': 'create temporary table {0} as',

@@ -1,66 +1,55 @@
 {#- Written by scripts/generate_macros.py from cuped_sql/readout/rules.py. Do not edit. -#}
-{% macro _readout_select(d, method) -%}
-{%- set notes = cuped_sql._finished_notes(d, [('covariate_left_out', "((status = 'ok') and (unused_covariates <> ''))", {'columns': 'unused_covariates'}), ('borrowed_variance', "((status = 'ok') and (borrowed_variance = 1))", {}), ('no_lift', "((status = 'ok') and (rel_estimate is null))", {})]) -%}
+{% macro _readout_select(d, method, untested) -%}
+{%- set notes = cuped_sql._finished_notes(d, [('covariate_left_out', "status = 'ok' and unused_covariates <> ''", {'columns': 'unused_covariates'}), ('borrowed_variance', "status = 'ok' and borrowed_variance = 1", {}), ('no_lift', "status = 'ok' and (rel_estimate is null)", {})]) -%}
 cuped_readout_1 as {{ d.step_hint }}(
   select *,
-    (1 - alpha) as conf_level,
-    case when ((status <> 'too_few_clusters') and (n_control > 1)) then control_mean else null end as mean_control,
-    case when ((status <> 'too_few_clusters') and (n_treatment > 1)) then treatment_mean else null end as mean_treatment,
-    (estimate / nullif(std_error, 0)) as statistic,
-    (estimate - (critical * std_error)) as conf_low,
-    (estimate + (critical * std_error)) as conf_high,
-    (((n_control + n_treatment) * (ln((1 - (2 * ln(alpha)))) - (2 * ln(alpha)))) / nullif(planned_units, 0)) as information,
-    case when (status = 'ok') then plain_estimate else null end as estimate_unadjusted,
-    case when (status = 'ok') then plain_error else null end as std_error_unadjusted,
-    (1 - power((std_error / nullif(plain_error, 0)), 2)) as variance_reduction,
-    case when (status = 'ok') then balance_tail else null end as balance_p_value,
-    case when (status = 'ok') then heterogeneity_tail else null end as heterogeneity_p_value,
-    (estimate / nullif(case when ((critical * control_error) < abs(control_mean)) then abs(control_mean) else null end, 0)) as rel_estimate,
-    (std_error / nullif(case when ((critical * control_error) < abs(control_mean)) then abs(control_mean) else null end, 0)) as rel_error,
-    (control_error / nullif(case when ((critical * control_error) < abs(control_mean)) then abs(control_mean) else null end, 0)) as rel_control_error,
-    (sign(control_mean) * control_correlation) as rel_correlation,
-    case when (segment = 'all') then 0 else 1 end as family
+    (n_control + n_treatment) * (ln(1 - 2 * ln(alpha)) - 2 * ln(alpha)) / nullif(planned_units, 0) as information,
+    estimate / nullif(std_error, 0) as statistic
   from cuped_estimates
 ),
 cuped_readout_2 as {{ d.step_hint }}(
   select *,
-    case when case when (sqrt((information + 1)) * case when ((0 - power(statistic, 2)) / nullif(((2 * (information + 1)) / nullif(information, 0)), 0)) < -700 then 0 else exp(((0 - power(statistic, 2)) / nullif(((2 * (information + 1)) / nullif(information, 0)), 0))) end) + 1 is not null then least((sqrt((information + 1)) * case when ((0 - power(statistic, 2)) / nullif(((2 * (information + 1)) / nullif(information, 0)), 0)) < -700 then 0 else exp(((0 - power(statistic, 2)) / nullif(((2 * (information + 1)) / nullif(information, 0)), 0))) end), 1) end + p_value is not null then greatest(case when (sqrt((information + 1)) * case when ((0 - power(statistic, 2)) / nullif(((2 * (information + 1)) / nullif(information, 0)), 0)) < -700 then 0 else exp(((0 - power(statistic, 2)) / nullif(((2 * (information + 1)) / nullif(information, 0)), 0))) end) + 1 is not null then least((sqrt((information + 1)) * case when ((0 - power(statistic, 2)) / nullif(((2 * (information + 1)) / nullif(information, 0)), 0)) < -700 then 0 else exp(((0 - power(statistic, 2)) / nullif(((2 * (information + 1)) / nullif(information, 0)), 0))) end), 1) end, p_value) end as p_value_seq,
-    case when sqrt((((2 * (information + 1)) / nullif(information, 0)) * ln((sqrt((information + 1)) / nullif(alpha, 0))))) + critical is not null then greatest(sqrt((((2 * (information + 1)) / nullif(information, 0)) * ln((sqrt((information + 1)) / nullif(alpha, 0))))), critical) end as critical_seq,
-    (((rel_estimate - ((rel_correlation * (critical * rel_error)) * (critical * rel_control_error))) - sqrt(case when (((power((rel_estimate * (critical * rel_control_error)), 2) - ((2 * rel_estimate) * ((rel_correlation * (critical * rel_error)) * (critical * rel_control_error)))) + power((critical * rel_error), 2)) - (power(((critical * rel_error) * (critical * rel_control_error)), 2) * (1 - power(rel_correlation, 2)))) + 0 is not null then greatest((((power((rel_estimate * (critical * rel_control_error)), 2) - ((2 * rel_estimate) * ((rel_correlation * (critical * rel_error)) * (critical * rel_control_error)))) + power((critical * rel_error), 2)) - (power(((critical * rel_error) * (critical * rel_control_error)), 2) * (1 - power(rel_correlation, 2)))), 0) end)) / nullif(case when ((critical * rel_control_error) < 1) then (1 - power((critical * rel_control_error), 2)) else null end, 0)) as rel_conf_low,
-    (((rel_estimate - ((rel_correlation * (critical * rel_error)) * (critical * rel_control_error))) + sqrt(case when (((power((rel_estimate * (critical * rel_control_error)), 2) - ((2 * rel_estimate) * ((rel_correlation * (critical * rel_error)) * (critical * rel_control_error)))) + power((critical * rel_error), 2)) - (power(((critical * rel_error) * (critical * rel_control_error)), 2) * (1 - power(rel_correlation, 2)))) + 0 is not null then greatest((((power((rel_estimate * (critical * rel_control_error)), 2) - ((2 * rel_estimate) * ((rel_correlation * (critical * rel_error)) * (critical * rel_control_error)))) + power((critical * rel_error), 2)) - (power(((critical * rel_error) * (critical * rel_control_error)), 2) * (1 - power(rel_correlation, 2)))), 0) end)) / nullif(case when ((critical * rel_control_error) < 1) then (1 - power((critical * rel_control_error), 2)) else null end, 0)) as rel_conf_high,
-    count(p_value) {{ cuped_sql._group_window(d, 'family') }} as comparisons,
-    {{ cuped_sql._scaled_p_value(d, method.correction, 'p_value', 'family', 'case when p_value is not null then 1 end') }} as scaled_29,
-    (case when heterogeneity_p_value is not null then 1 end / nullif(cast(count(heterogeneity_p_value) {{ cuped_sql._group_window(d, 'metric, segment, variant') }} as {{ d.types.double }}), 0)) as share_33,
-    case when (segment = 'all') then balance_p_value else null end as overall_balance,
-    floor(({{ cuped_sql._float_literal(d, 100000.0) }} * ln((balance_p_value + {{ cuped_sql._float_literal(d, 1e-300) }})))) as balance_digits
+    sqrt(information + 1) * case when (0 - power(statistic, 2)) / nullif(2 * (information + 1) / nullif(information, 0), 0) < -700 then 0 else exp((0 - power(statistic, 2)) / nullif(2 * (information + 1) / nullif(information, 0), 0)) end as part_6ab9caa0,
+    case when status = 'ok' then balance_tail end as balance_p_value,
+    case when status = 'ok' then heterogeneity_tail end as heterogeneity_p_value
   from cuped_readout_1
 ),
 cuped_readout_3 as {{ d.step_hint }}(
   select *,
-    (estimate - (critical_seq * std_error)) as conf_low_seq,
-    (estimate + (critical_seq * std_error)) as conf_high_seq,
-    (((rel_estimate - ((rel_correlation * (critical_seq * rel_error)) * (critical_seq * rel_control_error))) - sqrt(case when (((power((rel_estimate * (critical_seq * rel_control_error)), 2) - ((2 * rel_estimate) * ((rel_correlation * (critical_seq * rel_error)) * (critical_seq * rel_control_error)))) + power((critical_seq * rel_error), 2)) - (power(((critical_seq * rel_error) * (critical_seq * rel_control_error)), 2) * (1 - power(rel_correlation, 2)))) + 0 is not null then greatest((((power((rel_estimate * (critical_seq * rel_control_error)), 2) - ((2 * rel_estimate) * ((rel_correlation * (critical_seq * rel_error)) * (critical_seq * rel_control_error)))) + power((critical_seq * rel_error), 2)) - (power(((critical_seq * rel_error) * (critical_seq * rel_control_error)), 2) * (1 - power(rel_correlation, 2)))), 0) end)) / nullif(case when ((critical_seq * rel_control_error) < 1) then (1 - power((critical_seq * rel_control_error), 2)) else null end, 0)) as rel_conf_low_seq,
-    (((rel_estimate - ((rel_correlation * (critical_seq * rel_error)) * (critical_seq * rel_control_error))) + sqrt(case when (((power((rel_estimate * (critical_seq * rel_control_error)), 2) - ((2 * rel_estimate) * ((rel_correlation * (critical_seq * rel_error)) * (critical_seq * rel_control_error)))) + power((critical_seq * rel_error), 2)) - (power(((critical_seq * rel_error) * (critical_seq * rel_control_error)), 2) * (1 - power(rel_correlation, 2)))) + 0 is not null then greatest((((power((rel_estimate * (critical_seq * rel_control_error)), 2) - ((2 * rel_estimate) * ((rel_correlation * (critical_seq * rel_error)) * (critical_seq * rel_control_error)))) + power((critical_seq * rel_error), 2)) - (power(((critical_seq * rel_error) * (critical_seq * rel_control_error)), 2) * (1 - power(rel_correlation, 2)))), 0) end)) / nullif(case when ((critical_seq * rel_control_error) < 1) then (1 - power((critical_seq * rel_control_error), 2)) else null end, 0)) as rel_conf_high_seq,
-    {{ cuped_sql._monotone_p_value(d, method.correction, 'p_value', 'family', 'scaled_29') }} as p_value_adj,
-    {{ cuped_sql._scaled_p_value(d, method.correction, 'p_value_seq', 'family', 'case when p_value_seq is not null then 1 end') }} as scaled_31,
-    {{ cuped_sql._scaled_p_value(d, method.correction, 'heterogeneity_p_value', 'family', 'share_33') }} as scaled_34,
-    (case when overall_balance is not null then 1 end / nullif(cast(count(overall_balance) {{ cuped_sql._group_window(d, 'variant, balance_digits') }} as {{ d.types.double }}), 0)) as share_38
+    case when case when part_6ab9caa0 + 1 is not null then least(part_6ab9caa0, 1) end + p_value is not null then greatest(case when part_6ab9caa0 + 1 is not null then least(part_6ab9caa0, 1) end, p_value) end as p_value_seq,
+    case when segment = 'all' then 0 else 1 end as family,
+    case when segment = 'all' then balance_p_value end as overall_balance,
+    floor({{ cuped_sql._float_literal(d, 100000.0) }} * ln(balance_p_value + {{ cuped_sql._float_literal(d, 1e-300) }})) as balance_digits,
+    {% if 'heterogeneity_p_value' in untested %}heterogeneity_p_value{% else %}case when heterogeneity_p_value is not null then 1 end / nullif(cast(count(heterogeneity_p_value) {{ cuped_sql._group_window(d, 'metric, segment, variant') }} as {{ d.types.double }}), 0){% endif %} as share_13464624
   from cuped_readout_2
 ),
 cuped_readout_4 as {{ d.step_hint }}(
   select *,
-    {{ cuped_sql._monotone_p_value(d, method.correction, 'p_value_seq', 'family', 'scaled_31') }} as p_value_seq_adj,
-    {{ cuped_sql._monotone_p_value(d, method.correction, 'heterogeneity_p_value', 'family', 'scaled_34') }} as heterogeneity_p_value_adj,
-    {{ cuped_sql._scaled_p_value(d, 'bonferroni', 'overall_balance', 'family', 'share_38') }} as scaled_39,
-    (estimate_unadjusted - (((case when running then conf_high_seq else conf_high end - estimate) / nullif(std_error, 0)) * std_error_unadjusted)) as conf_low_unadjusted,
-    (estimate_unadjusted + (((case when running then conf_high_seq else conf_high end - estimate) / nullif(std_error, 0)) * std_error_unadjusted)) as conf_high_unadjusted
+    estimate / nullif(case when critical * control_error < abs(control_mean) then abs(control_mean) end, 0) as rel_estimate,
+    control_error / nullif(case when critical * control_error < abs(control_mean) then abs(control_mean) end, 0) as rel_control_error,
+    sign(control_mean) * control_correlation as rel_correlation,
+    std_error / nullif(case when critical * control_error < abs(control_mean) then abs(control_mean) end, 0) as rel_error,
+    case when sqrt(2 * (information + 1) / nullif(information, 0) * ln(sqrt(information + 1) / nullif(alpha, 0))) + critical is not null then greatest(sqrt(2 * (information + 1) / nullif(information, 0) * ln(sqrt(information + 1) / nullif(alpha, 0))), critical) end as critical_seq,
+    {% if 'p_value_seq' in untested %}p_value_seq{% else %}{{ cuped_sql._scaled_p_value(d, method.correction, 'p_value_seq', 'family', 'case when p_value_seq is not null then 1 end') }}{% endif %} as scaled_865896bb,
+    {% if 'p_value' in untested %}p_value{% else %}{{ cuped_sql._scaled_p_value(d, method.correction, 'p_value', 'family', 'case when p_value is not null then 1 end') }}{% endif %} as scaled_fe9ad81a,
+    {% if 'overall_balance' in untested %}overall_balance{% else %}case when overall_balance is not null then 1 end / nullif(cast(count(overall_balance) {{ cuped_sql._group_window(d, 'variant, balance_digits') }} as {{ d.types.double }}), 0){% endif %} as share_7737779c,
+    {% if 'heterogeneity_p_value' in untested %}heterogeneity_p_value{% else %}{{ cuped_sql._scaled_p_value(d, method.correction, 'heterogeneity_p_value', 'family', 'share_13464624') }}{% endif %} as scaled_ad9d8ca7
   from cuped_readout_3
 ),
 cuped_readout_5 as {{ d.step_hint }}(
   select *,
-    {{ cuped_sql._monotone_p_value(d, 'bonferroni', 'overall_balance', 'family', 'scaled_39') }} as balance_p_value_adj,
-    case when (status <> 'ok') then 'no_estimate' else case when (srm_p_value < {{ cuped_sql._float_literal(d, 0.001) }}) then 'withheld' else case when (not coalesce(((case when running then conf_low_seq else conf_low end > 0) or (case when running then conf_high_seq else conf_high end < 0)), false)) then 'unclear' else case when (case when running then p_value_seq_adj else p_value_adj end >= alpha) then 'borderline' else case when ((case when running then conf_low_seq else conf_low end > 0) = (better = 'higher')) then 'better' else 'worse' end end end end end as verdict,
-    case when (segment = 'all') then null else case when (heterogeneity_p_value_adj is null) then 'no_estimate' else case when (srm_p_value < {{ cuped_sql._float_literal(d, 0.001) }}) then 'withheld' else case when (heterogeneity_p_value_adj >= alpha) then 'unclear' else case when running then 'may_differ' else 'differs' end end end end end as heterogeneity_verdict
+    power(rel_estimate * (critical * rel_control_error), 2) - 2 * rel_estimate * (rel_correlation * (critical * rel_error) * (critical * rel_control_error)) + power(critical * rel_error, 2) - power(critical * rel_error * (critical * rel_control_error), 2) * (1 - power(rel_correlation, 2)) as part_ad2fe01b,
+    estimate - critical_seq * std_error as conf_low_seq,
+    estimate - critical * std_error as conf_low,
+    estimate + critical_seq * std_error as conf_high_seq,
+    estimate + critical * std_error as conf_high,
+    {% if 'p_value_seq' in untested %}p_value_seq{% else %}{{ cuped_sql._monotone_p_value(d, method.correction, 'p_value_seq', 'family', 'scaled_865896bb') }}{% endif %} as p_value_seq_adj,
+    {% if 'p_value' in untested %}p_value{% else %}{{ cuped_sql._monotone_p_value(d, method.correction, 'p_value', 'family', 'scaled_fe9ad81a') }}{% endif %} as p_value_adj,
+    power(rel_estimate * (critical_seq * rel_control_error), 2) - 2 * rel_estimate * (rel_correlation * (critical_seq * rel_error) * (critical_seq * rel_control_error)) + power(critical_seq * rel_error, 2) - power(critical_seq * rel_error * (critical_seq * rel_control_error), 2) * (1 - power(rel_correlation, 2)) as part_84545d19,
+    case when status = 'ok' then plain_estimate end as estimate_unadjusted,
+    case when status = 'ok' then plain_error end as std_error_unadjusted,
+    {% if 'overall_balance' in untested %}overall_balance{% else %}{{ cuped_sql._scaled_p_value(d, 'bonferroni', 'overall_balance', 'family', 'share_7737779c') }}{% endif %} as scaled_8955167c,
+    {% if 'heterogeneity_p_value' in untested %}heterogeneity_p_value{% else %}{{ cuped_sql._monotone_p_value(d, method.correction, 'heterogeneity_p_value', 'family', 'scaled_ad9d8ca7') }}{% endif %} as heterogeneity_p_value_adj
   from cuped_readout_4
 )
 select
@@ -73,8 +62,8 @@ select
   cast(control as {{ d.types.text }}) as control,
   cast(n_control as {{ d.types.bigint }}) as n_control,
   cast(n_treatment as {{ d.types.bigint }}) as n_treatment,
-  cast(mean_control as {{ d.types.double }}) as mean_control,
-  cast(mean_treatment as {{ d.types.double }}) as mean_treatment,
+  cast(case when status <> 'too_few_clusters' and n_control > 1 then control_mean end as {{ d.types.double }}) as mean_control,
+  cast(case when status <> 'too_few_clusters' and n_treatment > 1 then treatment_mean end as {{ d.types.double }}) as mean_treatment,
   cast(estimate as {{ d.types.double }}) as estimate,
   cast(std_error as {{ d.types.double }}) as std_error,
   cast(statistic as {{ d.types.double }}) as statistic,
@@ -84,39 +73,39 @@ select
   cast(conf_low as {{ d.types.double }}) as conf_low,
   cast(conf_high as {{ d.types.double }}) as conf_high,
   cast(rel_estimate as {{ d.types.double }}) as rel_estimate,
-  cast(rel_conf_low as {{ d.types.double }}) as rel_conf_low,
-  cast(rel_conf_high as {{ d.types.double }}) as rel_conf_high,
+  cast((rel_estimate - rel_correlation * (critical * rel_error) * (critical * rel_control_error) - sqrt(case when part_ad2fe01b + 0 is not null then greatest(part_ad2fe01b, 0) end)) / nullif(case when critical * rel_control_error < 1 then 1 - power(critical * rel_control_error, 2) end, 0) as {{ d.types.double }}) as rel_conf_low,
+  cast((rel_estimate - rel_correlation * (critical * rel_error) * (critical * rel_control_error) + sqrt(case when part_ad2fe01b + 0 is not null then greatest(part_ad2fe01b, 0) end)) / nullif(case when critical * rel_control_error < 1 then 1 - power(critical * rel_control_error, 2) end, 0) as {{ d.types.double }}) as rel_conf_high,
   cast(p_value_seq as {{ d.types.double }}) as p_value_seq,
   cast(conf_low_seq as {{ d.types.double }}) as conf_low_seq,
   cast(conf_high_seq as {{ d.types.double }}) as conf_high_seq,
   cast(theta as {{ d.types.double }}) as theta,
   cast(estimate_unadjusted as {{ d.types.double }}) as estimate_unadjusted,
   cast(std_error_unadjusted as {{ d.types.double }}) as std_error_unadjusted,
-  cast(variance_reduction as {{ d.types.double }}) as variance_reduction,
+  cast(1 - power(std_error / nullif(plain_error, 0), 2) as {{ d.types.double }}) as variance_reduction,
   cast(srm_p_value as {{ d.types.double }}) as srm_p_value,
   cast(balance_p_value as {{ d.types.double }}) as balance_p_value,
   cast(heterogeneity_p_value as {{ d.types.double }}) as heterogeneity_p_value,
   cast(estimator as {{ d.types.text }}) as estimator,
   cast(se_type as {{ d.types.text }}) as se_type,
-  cast(conf_level as {{ d.types.double }}) as conf_level,
+  cast(1 - alpha as {{ d.types.double }}) as conf_level,
   cast(status as {{ d.types.text }}) as status,
   cast({{ notes.sentences }} as {{ d.types.text }}) as notes,
-  cast(verdict as {{ d.types.text }}) as verdict,
+  cast(case when status <> 'ok' then 'no_estimate' when srm_p_value < {{ cuped_sql._float_literal(d, 0.001) }} then 'withheld' when (not coalesce(case when running then conf_low_seq else conf_low end > 0 or case when running then conf_high_seq else conf_high end < 0, false)) then 'unclear' when case when running then p_value_seq_adj else p_value_adj end >= alpha then 'borderline' when (case when running then conf_low_seq else conf_low end > 0) = (better = 'higher') then 'better' else 'worse' end as {{ d.types.text }}) as verdict,
   cast(better as {{ d.types.text }}) as better,
   cast(running as {{ d.types.boolean }}) as running,
   cast(p_value_seq_adj as {{ d.types.double }}) as p_value_seq_adj,
-  cast(rel_conf_low_seq as {{ d.types.double }}) as rel_conf_low_seq,
-  cast(rel_conf_high_seq as {{ d.types.double }}) as rel_conf_high_seq,
+  cast((rel_estimate - rel_correlation * (critical_seq * rel_error) * (critical_seq * rel_control_error) - sqrt(case when part_84545d19 + 0 is not null then greatest(part_84545d19, 0) end)) / nullif(case when critical_seq * rel_control_error < 1 then 1 - power(critical_seq * rel_control_error, 2) end, 0) as {{ d.types.double }}) as rel_conf_low_seq,
+  cast((rel_estimate - rel_correlation * (critical_seq * rel_error) * (critical_seq * rel_control_error) + sqrt(case when part_84545d19 + 0 is not null then greatest(part_84545d19, 0) end)) / nullif(case when critical_seq * rel_control_error < 1 then 1 - power(critical_seq * rel_control_error, 2) end, 0) as {{ d.types.double }}) as rel_conf_high_seq,
   cast(metric_hash as {{ d.types.text }}) as metric_hash,
   cast({{ notes.codes }} as {{ d.types.text }}) as note_codes,
   cast(correction as {{ d.types.text }}) as correction,
-  cast(comparisons as {{ d.types.bigint }}) as comparisons,
+  cast(count(p_value) {{ cuped_sql._group_window(d, 'family') }} as {{ d.types.bigint }}) as comparisons,
   cast(assigned_control as {{ d.types.bigint }}) as assigned_control,
   cast(assigned_treatment as {{ d.types.bigint }}) as assigned_treatment,
-  cast(conf_low_unadjusted as {{ d.types.double }}) as conf_low_unadjusted,
-  cast(conf_high_unadjusted as {{ d.types.double }}) as conf_high_unadjusted,
-  cast(balance_p_value_adj as {{ d.types.double }}) as balance_p_value_adj,
+  cast(estimate_unadjusted - (case when running then conf_high_seq else conf_high end - estimate) / nullif(std_error, 0) * std_error_unadjusted as {{ d.types.double }}) as conf_low_unadjusted,
+  cast(estimate_unadjusted + (case when running then conf_high_seq else conf_high end - estimate) / nullif(std_error, 0) * std_error_unadjusted as {{ d.types.double }}) as conf_high_unadjusted,
+  cast({% if 'overall_balance' in untested %}overall_balance{% else %}{{ cuped_sql._monotone_p_value(d, 'bonferroni', 'overall_balance', 'family', 'scaled_8955167c') }}{% endif %} as {{ d.types.double }}) as balance_p_value_adj,
   cast(heterogeneity_p_value_adj as {{ d.types.double }}) as heterogeneity_p_value_adj,
-  cast(heterogeneity_verdict as {{ d.types.text }}) as heterogeneity_verdict
+  cast(case when segment = 'all' then null when (heterogeneity_p_value_adj is null) then 'no_estimate' when srm_p_value < {{ cuped_sql._float_literal(d, 0.001) }} then 'withheld' when heterogeneity_p_value_adj >= alpha then 'unclear' when running then 'may_differ' else 'differs' end as {{ d.types.text }}) as heterogeneity_verdict
 from cuped_readout_5
 {%- endmacro %}

@@ -62,7 +62,7 @@
 
 
 {% macro _integers(d, first, last) -%}
-(select i from {{ cuped_sql._values(d, range(first, last + 1) | batch(1), 'integers', ['i']) }})
+(select i from {{ d.series.format(first, last) if d.series else cuped_sql._values(d, range(first, last + 1) | batch(1), 'integers', ['i']) }})
 {%- endmacro %}
 
 

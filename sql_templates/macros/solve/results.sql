@@ -11,19 +11,16 @@
 
 {#- The result rows. cuped_estimates is what the solve hands to the readout, in the metrics' own units. -#}
 {% macro _results_query(d, plan, method) -%}
-{%- set metrics = [] %}
-{%- for metric in plan.metrics %}
-  {%- do metrics.append([loop.index, cuped_sql._literal(d, metric.better), cuped_sql._literal(d, metric.hash)]) %}
-{%- endfor %}
+{%- set untested = ([] if plan.segments else ['heterogeneity_p_value'])
+  + ([] if plan.metrics | selectattr('covariates') | list else ['overall_balance']) %}
 {%- set unsettled = cuped_sql._literal(d, '; several covariates go with the variant here. Use fewer, or from_moments') -%}
-with cuped_metrics as (
-  select * from {{ cuped_sql._values(d, metrics, 'metrics', ['metric_number', 'better', 'metric_hash']) }}
-),
-{{ cuped_sql._analysis_ctes(d, plan, method) }},
+with {{ cuped_sql._analysis_ctes(d, plan, method) }},
 cuped_estimates as {{ d.step_hint }}(
   select
-    metric_index, fit, target, metric_name as metric, better, metric_hash, segment_name as segment, segment_level as segment_value,
-    treatment as variant,
+    metric_index, fit, target, metric_name as metric, segment_name as segment, segment_level as segment_value, treatment as variant,
+  {%- for name, key in {'better': 'better', 'metric_hash': 'hash'}.items() %}
+    case metric_index {%- for metric in plan.metrics %} when {{ loop.index }} then '{{ metric[key] }}'{% endfor %} end as {{ name }},
+  {%- endfor %}
     coalesce(control, {{ cuped_sql._literal(d, method.control) }}) as control,
     {{ cuped_sql._literal(d, method.name) }} as experiment,
     cast({{ cuped_sql._literal(d, method.as_of) if method.as_of else 'null' }} as date) as as_of,
@@ -51,9 +48,9 @@ cuped_estimates as {{ d.step_hint }}(
     srm_p_value, balance_p_value as balance_tail, heterogeneity_p_value as heterogeneity_tail,
     notes || case when status = 'confounded' then {{ unsettled }} else '' end as metric_notes,
     coalesce(',' || fault, note_codes) as metric_note_codes
-  from cuped_tested join cuped_metrics on metric_number = metric_index
+  from cuped_tested
 ),
-{{ cuped_sql._readout_select(d, method) }}
+{{ cuped_sql._readout_select(d, method, untested) }}
 order by metric_index, family, fit, target
 {%- endmacro %}
 
