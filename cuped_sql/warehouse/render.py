@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader
+from jinja2.runtime import Context
 
 from cuped_sql.errors import SpecError
 
@@ -17,6 +18,7 @@ _PACKAGE = Path(__file__).parents[1]
 ROOT = _PACKAGE if (_PACKAGE / "sql_templates").is_dir() else _PACKAGE.parent
 _FOLDER = ROOT / "sql_templates" / "macros"
 _DIALECT = "__cuped_dialect"
+_DICT_ATTRIBUTES = frozenset(dir(dict))
 
 
 class _Returned(BaseException):
@@ -70,12 +72,23 @@ class _Macros:
         return call
 
 
+class _Context(Context):
+    def call(self, function: Any, /, *args: Any, _loop_vars: object = None, **kwargs: Any) -> Any:
+        # Jinja would look for a wish to be passed the context, which nothing here has, on every call.
+        return function(*args, **kwargs)
+
+
 class _Environment(Environment):
+    context_class = _Context
+
     def getattr(self, obj: Any, attribute: str) -> Any:
         # Jinja tries the attribute first and the key on failure; the exception costs more than a macro.
-        if type(obj) is dict and attribute in obj and not hasattr(dict, attribute):
-            return obj[attribute]
-        return super().getattr(obj, attribute)
+        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        try:
+            return getattr(obj, attribute)
+        except AttributeError:
+            return super().getattr(obj, attribute)
 
 
 def _find_dialect(name: str) -> Any:
