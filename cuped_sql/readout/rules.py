@@ -35,9 +35,10 @@ class Columns(SimpleNamespace):
         adjusted, tested = np.full(len(p_value), np.nan), np.isfinite(p_value)
         for number in set(family[tested].tolist()):
             rows = np.flatnonzero(tested & (family == number))
-            keys = list(
-                zip(*(column[rows].tolist() for column in test or [np.arange(len(p_value))]), strict=True)
-            )
+            if not test:
+                adjusted[rows] = decisions.adjust(p_value[rows], correction)
+                continue
+            keys = list(zip(*(column[rows].tolist() for column in test), strict=True))
             distinct = dict(zip(keys, p_value[rows].tolist(), strict=True))
             found = decisions.adjust(np.array(list(distinct.values())), correction)
             by_key = dict(zip(distinct, found.tolist(), strict=True))

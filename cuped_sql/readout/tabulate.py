@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from typing import Any
 
 import numpy as np
 
@@ -61,22 +62,30 @@ def tabulate(
     row.row_notes = [by_metric[index] for index in row.metric_index.tolist()]
     row.note("shared_slopes", row.shared_slopes & (row.status == "ok"))
     rules.read_out(row)
-    row.notes = [sentences(notes) for notes in row.row_notes]
-    row.note_codes = [",".join({note.code: None for note in notes}) or None for notes in row.row_notes]
+    texts = {notes: sentences(notes) for notes in set(row.row_notes)}
+    codes = {notes: ",".join({note.code: None for note in notes}) or None for notes in texts}
+    row.notes = [texts[notes] for notes in row.row_notes]
+    row.note_codes = [codes[notes] for notes in row.row_notes]
     return plain_rows(row, len(row.notes)), row.row_notes
 
 
 def plain_rows(row: rules.Columns, count: int) -> list[Row]:
     """An attribute that is no array or list holds the value of every row."""
-    columns = []
-    for name in COLUMNS:
-        values = getattr(row, name)
-        if isinstance(values, np.ndarray):
-            values = (
-                np.where(np.isfinite(values), values, NULL) if values.dtype == float else values
-            ).tolist()
-        columns.append(values if isinstance(values, list) else [None if values != values else values] * count)
-    return [dict(zip(COLUMNS, values, strict=True)) for values in zip(*columns, strict=True)]
+    columns = {name: _plain(getattr(row, name)) for name in COLUMNS}
+    rows = [columns.copy() for _ in range(count)]
+    for name, values in columns.items():
+        if isinstance(values, list):
+            for each, value in zip(rows, values, strict=True):
+                each[name] = value
+    return rows
+
+
+def _plain(values: Any) -> Any:
+    """As Python's own values, with None for NaN."""
+    if not isinstance(values, np.ndarray):
+        return None if values != values else values
+    has_nulls = values.dtype == float and not np.isfinite(values).all()
+    return (np.where(np.isfinite(values), values, NULL) if has_nulls else values).tolist()
 
 
 def _pick(labels: Sequence[str], index: Array) -> Array:
