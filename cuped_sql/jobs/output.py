@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import PurePath
 
@@ -13,11 +13,13 @@ from cuped_sql.readout.table import ADDED_COLUMNS, FIRST_COLUMNS, Readout, Row
 from cuped_sql.spec import Experiment
 from cuped_sql.spec.raw import RawSource
 from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse.render import Dialect
 from cuped_sql.warehouse.tables import Layout, ensure_table, lock_name, our_table
 
 FORMAT_VERSION = 2
 PLACE = ("output", "table")
-STATEMENT_BYTES = 500_000  # Snowflake advises under 1 MB
+STATEMENT_BYTES = 900_000  # Snowflake advises under 1 MB
+NUMBER_BYTES = 28  # the longest double, in quotes and with a comma
 TYPES = {str: "text", int: "bigint", float: "double", bool: "boolean", date: "date"}
 LAYOUT = Layout(
     PLACE,
@@ -61,10 +63,12 @@ def stamped(results: Readout) -> list[Row]:
         "run_at": clock.now(),
         "format_version": FORMAT_VERSION,
     }
-    note_values = (json.dumps([[note.code, note.values] for note in notes]) for notes in results.notes)
+    as_json = {
+        own: json.dumps([[note.code, note.values] for note in own]) for own in set(map(tuple, results.notes))
+    }
     return [
-        {**row, **stamp, "row_order": number, "note_values": values}
-        for number, (row, values) in enumerate(zip(results.rows, note_values, strict=True), 1)
+        {**row, **stamp, "row_order": number, "note_values": as_json[tuple(notes)]}
+        for number, (row, notes) in enumerate(zip(results.rows, results.notes, strict=True), 1)
     ]
 
 
@@ -77,10 +81,10 @@ def notes_of(row: Row) -> list[Note]:
 def read(warehouse: Warehouse, experiment: Experiment, day: date | None = None) -> list[Row]:
     """The rows of one day, or else the overall rows of all. A column that the table lacks so far is None."""
     assert experiment.output
-    if not (table := our_table(warehouse, experiment.output["table"], LAYOUT)):
-        return []
-    names = [name for name in LAYOUT.columns if name not in table.lacks]
     with warehouse.reading():
+        if not (table := our_table(warehouse, experiment.output["table"], LAYOUT)):
+            return []
+        names = [name for name in LAYOUT.columns if name not in table.lacks]
         [[version]] = warehouse.rows(warehouse.dialect.newest_format_query(table.sql))
         if (version or 0) > FORMAT_VERSION:
             message = (
@@ -104,21 +108,25 @@ def write(warehouse: Warehouse, experiment: Experiment, rows: list[Row]) -> None
                 f"output.table: the earlier rows of {rows[0]['as_of']} could not be deleted, so nothing was "
                 f"written. If {table} has row-level security, give this role a policy for delete."
             )
-        for chunk in _chunks(rows):
-            warehouse.rows(dialect.insert_rows(table, LAYOUT.columns, chunk))
+        for statement in _inserts(dialect, table, rows):
+            warehouse.rows(statement)
     if not dialect.record["writers_take_turns"]:
         # Two first writers each had nothing to delete. Whoever then sees both sets keeps the later.
         with warehouse.writing(lock):
             warehouse.rows(dialect.delete_results(*key, keep_latest=True))
 
 
-def _chunks(rows: Iterable[Row]) -> Iterator[list[list[str | None]]]:
-    """Each row as a list of texts, in groups that fit one statement."""
-    chunk, size, names = [], 0, list(LAYOUT.columns)
-    for row in rows:
-        chunk.append([None if row[name] is None else str(row[name]) for name in names])
-        if (size := size + len(str(chunk[-1]).encode())) > STATEMENT_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
+def _inserts(dialect: Dialect, table: str, rows: Sequence[Row]) -> Iterator[str]:
+    """As few statements as fit. A value that all the rows share is sent once in each."""
+    shared, varying, row_bytes = {}, [], 1
+    for name, kind in LAYOUT.columns.items():
+        values = {row[name] for row in rows}
+        if len(values) == 1:
+            shared[name] = values.pop()
+        else:
+            varying.append(name)
+            row_bytes += max(len(json.dumps(each)) for each in values) if kind == "text" else NUMBER_BYTES
+    step = max(1, STATEMENT_BYTES // row_bytes)
+    for first in range(0, len(rows), step):
+        chunk = [[row[name] for name in varying] for row in rows[first : first + step]]
+        yield dialect.insert_rows(table, LAYOUT.columns, shared, chunk)

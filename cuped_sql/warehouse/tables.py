@@ -46,24 +46,25 @@ def lock_name(table: str, *within: str) -> str:
 
 
 def our_table(warehouse: Warehouse, name: str, layout: Layout) -> Found | None:
-    """None if nothing has that name."""
+    """None if nothing has that name. Call it inside `warehouse.reading()`."""
     name_parts(name, layout.place)
-    with warehouse.reading():
-        try:
-            sql, columns = find_table(warehouse, name, layout.place)
-        except SpecError:
-            return None
-        kinds = {column.lower(): kind for column, kind in columns.items()}
-        if fault := _fault(warehouse, sql, kinds, layout):
-            remedy = "It was left as it is. Name a new table or, if a later release wrote this one, upgrade."
-            message = f'"{name}" is not a table that cuped-sql made for this: {fault}. {remedy}'
-            raise SpecError(Problem(layout.place, message))
+    try:
+        sql, columns = find_table(warehouse, name, layout.place)
+    except SpecError:
+        return None
+    kinds = {column.lower(): kind for column, kind in columns.items()}
+    if fault := _fault(warehouse, sql, kinds, layout):
+        remedy = "It was left as it is. Name a new table or, if a later release wrote this one, upgrade."
+        message = f'"{name}" is not a table that cuped-sql made for this: {fault}. {remedy}'
+        raise SpecError(Problem(layout.place, message))
     return Found(sql, {column: kind for column, kind in layout.columns.items() if column not in kinds})
 
 
 def ensure_table(warehouse: Warehouse, name: str, layout: Layout) -> str:
     """Its SQL name, once it exists and has every column. Call it outside any transaction: DDL may commit."""
-    dialect, found = warehouse.dialect, our_table(warehouse, name, layout)
+    dialect = warehouse.dialect
+    with warehouse.reading():
+        found = our_table(warehouse, name, layout)
     if not found:
         try:
             with warehouse.writing(lock_name(name)):
@@ -71,7 +72,9 @@ def ensure_table(warehouse: Warehouse, name: str, layout: Layout) -> str:
         except RejectedError as error:
             message = f'cannot create "{name}". Does its schema exist? {error}'
             raise SpecError(Problem(layout.place, message)) from None
-        if not (found := our_table(warehouse, name, layout)):
+        with warehouse.reading():
+            found = our_table(warehouse, name, layout)
+        if not found:
             message = f'"{name}" is taken by something that cannot be read. Use another name.'
             raise SpecError(Problem(layout.place, message))
     if found.lacks:

@@ -26,7 +26,7 @@ where {{ key }}
 
 {% macro _stored_results_query(d, table, names, experiment, day) -%}
 -- cuped-sql: stored results
-select {% for name in names %}{{ cuped_sql._quote_typed(d, name) }}{{ ', ' if not loop.last }}{% endfor %}
+select {{ cuped_sql._column_list(d, names) }}
 from {{ table }}
 {%- if day %}
 where {{ cuped_sql._results_key(d, experiment, day) }}

@@ -27,23 +27,37 @@ select {{ d.row_id or 1 }} as probe from {{ table }} limit 0
 {%- endmacro %}
 
 
-{#- Each of `rows` is a list of texts and nones. As text, a float keeps every digit on every engine.
+{#- `shared` has the values that are the same on every row, and each of `rows` lists those of the other columns.
+    All go as text, in which a float keeps every digit on every engine.
     `json_rows` turns JSON into rows that are arrays of text, which DuckDB reads far faster than a values list.
     tojson gives markup, which `~` makes plain text again. -#}
-{% macro _insert_rows(d, table, columns, rows) -%}
-{%- set cell = 'cells[{0}]' if d.json_rows else 'c{0}' -%}
+{% macro _insert_rows(d, table, columns, shared, rows) -%}
+{%- set cell, names = 'cells[{0}]' if d.json_rows else 'c{0}', [] -%}
 -- cuped-sql: insert {{ rows | length }} rows
-insert into {{ table }} ({% for name in columns %}{{ cuped_sql._quote_typed(d, name) }}{{ ', ' if not loop.last }}{% endfor %})
-select {% for type in columns.values() %}cast({{ cell.format(loop.index) }} as {{ d.types[type] }}){{ ', ' if not loop.last }}{% endfor %}
-{%- if d.json_rows %}
+insert into {{ table }} ({{ cuped_sql._column_list(d, columns) }})
+select
+{%- for name, type in columns.items() %}
+  {%- if name not in shared %}{% do names.append(cell.format(names | length + 1)) %}{% endif %}
+  cast({{ cuped_sql._text_or_null(d, shared[name]) if name in shared else names[-1] }} as {{ d.types[type] }}){{ ',' if not loop.last }}
+{%- endfor %}
+{%- if names and d.json_rows %}
 from {{ d.json_rows.format(cuped_sql._literal(d, '' ~ rows | tojson)) }} as given (cells)
-{%- else %}
-{%- set literals, names = [], [] %}
-{%- for name in columns %}{% do names.append('c' ~ loop.index) %}{% endfor %}
+{%- elif names %}
+{%- set literals = [] %}
 {%- for row in rows %}
   {%- do literals.append([]) %}
-  {%- for text in row %}{% do literals[-1].append('null' if text is none else cuped_sql._literal(d, text)) %}{% endfor %}
+  {%- for value in row %}{% do literals[-1].append(cuped_sql._text_or_null(d, value)) %}{% endfor %}
 {%- endfor %}
 from {{ cuped_sql._values(d, literals, 'given', names) }}
 {%- endif %}
+{%- endmacro %}
+
+
+{% macro _text_or_null(d, value) %}
+  {% do return('null' if value is none else cuped_sql._literal(d, value)) %}
+{% endmacro %}
+
+
+{% macro _column_list(d, names) -%}
+{% for name in names %}{{ cuped_sql._quote_typed(d, name) }}{{ ', ' if not loop.last }}{% endfor %}
 {%- endmacro %}
