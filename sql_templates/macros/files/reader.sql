@@ -81,9 +81,9 @@ select line from (
 {% macro _check_quotes(d, file, row, delimiter, width, numbers) -%}
 case when not regexp_matches({{ row }}, '[\r\n]') then true
         when len([line for line in regexp_split_to_array({{ row }}, '[\r\n]') if len(split(line, {{ delimiter }})) >= {{ width }}
-  {%- for i in numbers[:3] %}{% set field = 'trim(split_part(line, {}, {}))'.format(delimiter, i + 1) %}
-          and ({{ cuped_sql._try_type(d, file, field, 'double') }} is not null or {{ cuped_sql._is_listed(d, field, file.gaps) }})
-  {%- endfor %}]) < 2 then true
+          and len([field for field in [trim(split_part(line, {{ delimiter }}, i + 1)) for i in {{ numbers[:3] }}::integer[]]
+            if {{ cuped_sql._try_type(d, file, 'field', 'double') }} is null and not {{ cuped_sql._is_listed(d, 'field', file.gaps) }}]) = 0
+        ]) < 2 then true
         else error('cuped-sql: stray quotes make one value of several rows, from: ' || left({{ row }}, 60)
           || '... Remove them, or save the file with its values quoted.') end
 {%- endmacro %}
