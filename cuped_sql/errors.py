@@ -15,6 +15,22 @@ PASSWORD = re.compile(
       | (\b(?:password|pwd)\s*=\s*) (?:'+[^']*'+|[^\s'"&;]+)""",
     re.IGNORECASE | re.VERBOSE,
 )
+URL = re.compile(
+    r"""\s*(?:[^'":\n]*[/\\])?([a-z][\w+.:-]+):/(.*)""", re.IGNORECASE | re.DOTALL
+)  # also as a Path
+LOGIN = re.compile(r"@|(password|pwd|token)=", re.IGNORECASE)
+FILE_STORES = re.compile(r"https?|s3[an]?|r2|gc?s|az|azure|abfss?|hf|file", re.IGNORECASE)
+
+
+def is_database_url(text: str) -> bool:
+    url = URL.match(text)
+    return bool(url and LOGIN.search(url[2]) and not FILE_STORES.fullmatch(url[1]))
+
+
+def refuse_database_url(text: str) -> None:
+    """For a name or a path, which would be repeated in SQL and on disk, where nothing masks it."""
+    if is_database_url(text):
+        raise SpecError("this is a database's URL. Give it with --url, or in Python as the connection.")
 
 
 def without_passwords(text: str) -> str:

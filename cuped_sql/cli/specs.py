@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from cuped_sql.cli import console
-from cuped_sql.errors import CupedError, SpecError
+from cuped_sql.errors import CupedError, SpecError, refuse_database_url
 from cuped_sql.report.text import one_line
 from cuped_sql.spec.experiment import SCHEMA, Experiment
 from cuped_sql.warehouse import connect
@@ -31,6 +31,7 @@ def init(path: Path) -> None:
 
     PATH is experiment.yml by default. A schema for editors goes beside it.
     """
+    refuse_database_url(str(path))
     path = path / "experiment.yml" if path.is_dir() or not path.suffix else path
     if path.exists():
         raise SpecError(f'"{path}" exists, and was left as it is. Give another path.')

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuped_sql.errors import Problem, SpecError, listing, without_passwords
+from cuped_sql.errors import Problem, SpecError, is_database_url, listing, without_passwords
 from cuped_sql.jobs.output import PLACE
 from cuped_sql.report.outline import grouped
 from cuped_sql.spec.experiment import SCHEMA, DefaultName, Experiment
@@ -57,7 +57,7 @@ def _paths(path: str) -> list[str]:
 
 
 def _read(path: str) -> Spec:
-    spec = Spec(without_passwords(path))
+    spec = Spec("a spec's path" if is_database_url(path) else without_passwords(path))
     try:
         spec.file = SpecFile(path, SCHEMA)
         spec.experiment = spec.file.parsed(Experiment.from_dict)

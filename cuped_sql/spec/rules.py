@@ -13,7 +13,7 @@ from datetime import date
 from numbers import Real
 from typing import Any
 
-from cuped_sql.errors import Problem, SpecError, suggestion
+from cuped_sql.errors import Problem, SpecError, refuse_database_url, suggestion
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ def parse_each(parts: Iterable[tuple[Any, Rule, Any]]) -> dict[Any, Any]:
 def _text(value: object) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise expected("text", value)
+    refuse_database_url(value)
     return value
 
 

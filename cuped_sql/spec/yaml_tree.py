@@ -9,7 +9,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from cuped_sql import limits
-from cuped_sql.errors import Place, Problem, SpecError, without_passwords
+from cuped_sql.errors import Place, Problem, SpecError, refuse_database_url, without_passwords
 
 NULL, MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|timestamp|merge|value|map|seq)")
@@ -67,6 +67,7 @@ class Reader:
         self.duplicates: list[Fault] = []
 
     def read(self, file: str) -> Node:
+        refuse_database_url(file)
         try:
             with open(file, "rb") as stream:
                 content = stream.read(limits.SPEC_BYTES + 1)

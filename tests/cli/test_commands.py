@@ -93,7 +93,7 @@ def test_a_url_in_the_wrong_place_keeps_its_password(line):
     save("a.yml", GOOD)
     done = command(f"{line} postgresql://me:hunter2@{HOST}/shop")
     assert done.exit_code == 2
-    assert "me:***@" in done.stderr
+    assert ("me:***@" if line in ("aa a.yml", "run a.yml --as-of") else "--url") in done.stderr
     assert "hunter2" not in done.stdout + done.stderr
 
 

@@ -29,30 +29,61 @@ def assert_masked(text):
     assert "swordfish" not in text
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "{}",
-        "run {} -vv",
-        "validate {}",
-        "compile {}",
-        "power {}",
-        "aa {}",
-        "init {}",
-        "schema {}",
-        "demo --html {}",
-        f"analyze {{}} {FLAGS} -vv",
-    ],
-)
-def test_as_an_argument(line, url):
+def assert_refused(text):
+    assert "--url" in text
+    assert not [part for part in ("/me:", "hunter", "swordfish") if part in text]
+
+
+@pytest.mark.parametrize("line", ["{}", "schema {}", "demo --html {}"])
+def test_as_a_stray_argument(line, url):
     assert_masked(command(line.format(shlex.quote(url))).output)
 
 
-@pytest.mark.parametrize("key", ["source: _", "source: {table: _}", "source: t.csv\nextends: _", "_: 1"])
-def test_in_a_spec_file(key, url):
+@pytest.mark.parametrize(
+    "line",
+    ["run {} -vv", "validate {}", "compile {}", "power {}", "aa {}", "init {}", f"analyze {{}} {FLAGS} -vv"],
+)
+def test_as_a_path_or_a_source(line, url):
+    done = command(line.format(shlex.quote(url)))
+    assert done.exit_code == 2
+    assert_refused(done.output)
+
+
+def spec_file(key, url):
     quoted = "'" + url.replace("'", "''") + "'"
-    path = save("specs/a.yml", f"{key.replace('_', quoted)}\n{ON_T}")
-    assert_masked(command(f"run {path} -vv").output)
+    return save("specs/a.yml", f"{key.replace('_', quoted)}\n{ON_T}")
+
+
+@pytest.mark.parametrize("key", ["source: t.csv\nextends: _", "_: 1"])
+def test_elsewhere_in_a_spec_file(key, url):
+    assert_masked(command(f"run {spec_file(key, url)} -vv").output)
+
+
+@pytest.mark.parametrize(
+    "source", ["_", "{table: _}", "{file: _}", "{query: _}", "{assignments: {table: _}}"]
+)
+def test_as_the_source_of_a_spec_file(source, url):
+    assert_refused(command(f"compile {spec_file(f'source: {source}', url)}").output)
+
+
+@pytest.mark.parametrize("text", ["sc://host/;token=a", "jdbc:postgresql://db/shop?password=a", "pg://me@db"])
+def test_other_logins_are_refused(text):
+    with pytest.raises(cs.SpecError, match="--url"):
+        experiment(text)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"file": "https://me:pw@host/t.parquet"},
+        {"file": "s3://bucket/a@b/t.parquet"},
+        {"file": "abfss://box@account/t.parquet"},
+        {"query": "select * from postgres_scan('postgresql://me@db/shop', 'public', 't')"},
+    ],
+)
+def test_file_stores_and_queries_may_hold_a_login(source):
+    [text] = source.values()
+    assert text in cs.to_sql(experiment(source))
 
 
 @pytest.mark.parametrize("form", [str, Path, Path("specs").joinpath], ids=["text", "path", "in a folder"])
@@ -64,7 +95,9 @@ def test_in_a_spec_file(key, url):
 def test_in_python(call, form, url, caplog):
     with caplog.at_level(logging.DEBUG, "cuped_sql"), pytest.raises(cs.CupedError) as caught:
         call(form(url))
-    assert_masked("".join([*traceback.format_exception(caught.value), repr(caught.value), caplog.text]))
+    assert_refused(
+        "".join([*traceback.format_exception(caught.value, limit=0), repr(caught.value), caplog.text])
+    )
 
 
 @pytest.mark.parametrize(
