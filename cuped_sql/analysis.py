@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Any
 
-from cuped_sql.errors import Problem, SpecError
+from cuped_sql.errors import SpecError
 from cuped_sql.moments.measured import from_stored, measure
 from cuped_sql.moments.plan import Plan, make_plan
 from cuped_sql.readout.tabulate import tabulate
@@ -65,5 +65,5 @@ def analyze_source(source: Source[Any], connection: Any, *, repeated_look: bool 
 
 def comparing(experiment: Experiment) -> Experiment:
     if checked(experiment).variant is None:
-        raise SpecError(Problem(("variant",), "an analysis needs variant and control. Add them."))
+        raise SpecError("an analysis needs variant and control. Add them.", at=("variant",))
     return experiment

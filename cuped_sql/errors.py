@@ -62,9 +62,9 @@ class SpecError(CupedError):
 
     exit_code = 2
 
-    def __init__(self, *problems: Problem | str) -> None:
-        super().__init__(*problems)
-        placed = (((), each) if isinstance(each, str) else each for each in problems)
+    def __init__(self, *problems: Problem | str, at: Place = ()) -> None:
+        placed = [Problem(at, each) if isinstance(each, str) else each for each in problems]
+        super().__init__(*placed)
         self.problems = [Problem(place, without_passwords(message)) for place, message in placed]
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 from cuped_sql import clock, limits
 from cuped_sql.analysis import analyze_source, comparing
-from cuped_sql.errors import CupedError, DataError, Problem, SpecError
+from cuped_sql.errors import CupedError, DataError, SpecError
 from cuped_sql.jobs import output
 from cuped_sql.jobs.history import PROMPT, RESTATE, History
 from cuped_sql.jobs.outcomes import Outcome
@@ -70,7 +70,7 @@ class Job:
             raise SpecError(f"--as-of {last} has not come yet. Give a day up to today, or leave it out.")
         if self.start and not has_times:
             message = "it has no times, so a backfill would give every day today's numbers. Leave out --from."
-            raise SpecError(Problem(("source",), message))
+            raise SpecError(message, at=("source",))
         if last is None:
             return [clock.today() - DAY if experiment.output else None]
         count = (last - (self.start or last)).days + 1
@@ -86,9 +86,7 @@ class Job:
         if self.write and experiment.output:
             if self.in_memory:
                 remedy = "Give a warehouse (--url), or --no-write."
-                raise SpecError(
-                    Problem(("output",), f"a database in memory would lose the results. {remedy}")
-                )
+                raise SpecError(f"a database in memory would lose the results. {remedy}", at=("output",))
             with warehouse.writing(lock_name("results", experiment.name)):
                 pass  # an engine or a connection that has no transaction to give says so here
         return History(experiment, output.read(warehouse, experiment) if experiment.output else [])
@@ -143,9 +141,7 @@ class Job:
         rows = output.read(warehouse, experiment, day)
         if rows[0]["running"] is None:
             if not any(row["metric"] in experiment.metrics for row in rows):
-                raise SpecError(
-                    Problem(("metrics",), f"the final rows of {day} hold none of these. {RESTATE}")
-                )
+                raise SpecError(f"the final rows of {day} hold none of these. {RESTATE}", at=("metrics",))
             rows = with_verdicts(experiment, rows)
             if self.write:
                 output.write(warehouse, experiment, rows)

@@ -7,7 +7,7 @@ from datetime import date
 from pathlib import PurePath
 
 from cuped_sql import clock
-from cuped_sql.errors import Problem, SpecError, WarehouseError
+from cuped_sql.errors import SpecError, WarehouseError
 from cuped_sql.notes import Note
 from cuped_sql.readout.table import ADDED_COLUMNS, FIRST_COLUMNS, Readout, Row
 from cuped_sql.spec import Experiment
@@ -87,10 +87,8 @@ def read(warehouse: Warehouse, experiment: Experiment, day: date | None = None) 
         names = [name for name in LAYOUT.columns if name not in table.lacks]
         [[version]] = warehouse.rows(warehouse.dialect.newest_format_query(table.sql))
         if (version or 0) > FORMAT_VERSION:
-            message = (
-                f"it holds format {version}, and this release writes {FORMAT_VERSION}. Upgrade cuped-sql."
-            )
-            raise SpecError(Problem(PLACE, message))
+            cause = f"it holds format {version}, and this release writes {FORMAT_VERSION}"
+            raise SpecError(f"{cause}. Upgrade cuped-sql.", at=PLACE)
         rows = warehouse.rows(warehouse.dialect.stored_results_query(table.sql, names, experiment.name, day))
     return [dict.fromkeys(table.lacks) | dict(zip(names, row, strict=True)) for row in rows]
 

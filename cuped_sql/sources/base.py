@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Generic, Self, TypeVar
 
-from cuped_sql.errors import Place, Problem, RejectedError, SpecError
+from cuped_sql.errors import Place, RejectedError, SpecError
 from cuped_sql.notes import Note
 from cuped_sql.spec import Experiment
 from cuped_sql.warehouse import Kind, Warehouse
@@ -88,6 +88,6 @@ def described(
     try:
         columns = dict(warehouse.columns(warehouse.dialect.columns_query(sql)))
     except RejectedError as error:
-        raise SpecError(Problem(place, f"{label} does not run: {error}")) from None
+        raise SpecError(f"{label} does not run: {error}", at=place) from None
     sample = warehouse.dialect.head_source(sql, SAMPLE_ROWS) if stored else None
     return Relation(sql, label, columns, stored, sample)

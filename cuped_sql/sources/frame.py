@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from cuped_sql.errors import Problem, SpecError, listing
+from cuped_sql.errors import SpecError, listing
 from cuped_sql.sources.base import Relation, Source, described
 from cuped_sql.spec import Experiment
 from cuped_sql.spec.names import matching, names_in
@@ -46,9 +46,7 @@ def _used(names: list[str], experiment: Experiment) -> dict[str, int]:
     used = [(name, at) for at, name in enumerate(names) if name in meant]
     counts = Counter(name.lower() for name, _ in used)
     if twins := [name for name, _ in used if counts[name.lower()] > 1]:
-        raise SpecError(
-            Problem(("source",), f"SQL cannot tell the columns {listing(twins)} apart. Rename one.")
-        )
+        raise SpecError(f"SQL cannot tell the columns {listing(twins)} apart. Rename one.", at=("source",))
     return dict(used) or {name: at for at, name in enumerate(names[:1])}
 
 

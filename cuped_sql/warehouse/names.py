@@ -2,7 +2,7 @@
 
 import re
 
-from cuped_sql.errors import Place, Problem, RejectedError, SpecError, suggestion
+from cuped_sql.errors import Place, RejectedError, SpecError, suggestion
 from cuped_sql.warehouse.base import Kind, Warehouse
 from cuped_sql.warehouse.render import Dialect
 
@@ -13,9 +13,7 @@ def name_parts(name: str, place: Place) -> list[tuple[str, bool]]:
     """The parts of a dotted name, and whether each was quoted."""
     matches = list(NAME_PART.finditer(name))
     if "".join(match[0] for match in matches) != name or name.rstrip().endswith("."):
-        raise SpecError(
-            Problem(place, f'"{name}" is not a name. Write schema.table, and "quote" an odd part.')
-        )
+        raise SpecError(f'"{name}" is not a name. Write schema.table, and "quote" an odd part.', at=place)
     return [
         (bare.strip(), False) if bare else (double.replace('""', '"') or tick.replace("``", "`"), True)
         for double, tick, bare in (match.groups("") for match in matches)
@@ -39,7 +37,7 @@ def find_table(warehouse: Warehouse, name: str, place: Place = ("source",)) -> t
     try:
         tables = [tuple(row[:2]) for row in warehouse.rows(dialect.record["tables"])]
     except RejectedError:  # a Snowflake session need not have a current database
-        raise SpecError(Problem(place, f'cannot read "{name}". {cause}')) from None
+        raise SpecError(f'cannot read "{name}". {cause}', at=place) from None
     alike = {
         table[-len(wanted) :]
         for table in tables
@@ -51,8 +49,8 @@ def find_table(warehouse: Warehouse, name: str, place: Place = ("source",)) -> t
             sql = ".".join(map(dialect.quote, [*catalog, *alike.pop()]))
             return sql, dict(warehouse.columns(dialect.columns_query(sql)))
         except RejectedError:
-            raise SpecError(Problem(place, f'cannot read "{name}". Is its schema missing? {cause}')) from None
+            raise SpecError(f'cannot read "{name}". Is its schema missing? {cause}', at=place) from None
     if not tables:
-        raise SpecError(Problem(place, f'no table "{name}": the database is empty. Is its URL missing?'))
+        raise SpecError(f'no table "{name}": the database is empty. Is its URL missing?', at=place)
     known = sorted({".".join(table[-len(wanted) :]) for table in tables})
-    raise SpecError(Problem(place, f'no table or view "{name}". {suggestion(".".join(wanted), known)}'))
+    raise SpecError(f'no table or view "{name}". {suggestion(".".join(wanted), known)}', at=place)

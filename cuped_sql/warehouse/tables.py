@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cuped_sql.errors import Place, Problem, RejectedError, SpecError, TransientError, WarehouseError, listing
+from cuped_sql.errors import Place, RejectedError, SpecError, TransientError, WarehouseError, listing
 from cuped_sql.warehouse.base import Kind, Warehouse
 from cuped_sql.warehouse.names import find_table, name_parts, table_sql
 
@@ -56,7 +56,7 @@ def our_table(warehouse: Warehouse, name: str, layout: Layout) -> Found | None:
     if fault := _fault(warehouse, sql, kinds, layout):
         remedy = "It was left as it is. Name a new table or, if a later release wrote this one, upgrade."
         message = f'"{name}" is not a table that cuped-sql made for this: {fault}. {remedy}'
-        raise SpecError(Problem(layout.place, message))
+        raise SpecError(message, at=layout.place)
     return Found(sql, {column: kind for column, kind in layout.columns.items() if column not in kinds})
 
 
@@ -71,12 +71,12 @@ def ensure_table(warehouse: Warehouse, name: str, layout: Layout) -> str:
                 warehouse.rows(dialect.create_table(table_sql(dialect, name, layout.place), layout.columns))
         except RejectedError as error:
             message = f'cannot create "{name}". Does its schema exist? {error}'
-            raise SpecError(Problem(layout.place, message)) from None
+            raise SpecError(message, at=layout.place) from None
         with warehouse.reading():
             found = our_table(warehouse, name, layout)
         if not found:
             message = f'"{name}" is taken by something that cannot be read. Use another name.'
-            raise SpecError(Problem(layout.place, message))
+            raise SpecError(message, at=layout.place)
     if found.lacks:
         _add_columns(warehouse, name, found)
     return found.sql

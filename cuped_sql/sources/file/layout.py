@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from cuped_sql.errors import DataError, Problem, SpecError, suggestion
+from cuped_sql.errors import DataError, SpecError, suggestion
 from cuped_sql.spec.names import folded, matching
 from cuped_sql.spec.sources import FileSource
 from cuped_sql.warehouse import Warehouse
@@ -19,7 +19,7 @@ EMPTY_ROW = rf"[{PADDING}]*(\(\d+ rows?( affected)?\))?"  # the row count is wha
 
 
 def refusal(message: str) -> SpecError:
-    return SpecError(Problem(("source",), message))
+    return SpecError(message, at=("source",))
 
 
 def exactly(file: str) -> str:
