@@ -9,15 +9,15 @@ from cuped_sql.version import __version__
 
 if TYPE_CHECKING:
     from cuped_sql.analysis import analyze, from_moments, to_sql
+    from cuped_sql.jobs.job import run
     from cuped_sql.jobs.outcomes import RunError
-    from cuped_sql.jobs.runner import run
     from cuped_sql.planning import aa_test, power
     from cuped_sql.results import Results
 else:
     _HOMES = {
         **dict.fromkeys(["analyze", "from_moments", "to_sql"], "analysis"),
         **dict.fromkeys(["aa_test", "power"], "planning"),
-        **dict.fromkeys(["run", "RunError"], "jobs.runner"),
+        **dict.fromkeys(["run", "RunError"], "jobs.job"),
         "Results": "results",
     }
 

@@ -32,12 +32,11 @@ RETRIES = "After a lost connection or a conflict."
 @console.verbose_option
 def run(specs: tuple[str, ...], url: str | None, form: str, html: Path | None, **options: Any) -> None:
     """Analyse each SPEC, a file or a folder of them, and write its results to its output table."""
-    from cuped_sql.jobs import runner
+    from cuped_sql.jobs import job
 
+    write = not options.pop("no_write")
     with console.progress("Reading the specs") as retitle:
-        done = runner.run(
-            specs, url, write=not options.pop("no_write"), check=False, progress=retitle, **options
-        )
+        done = job.run(specs, url, write=write, check=False, progress=retitle, **options)
     latest = list({id(each.experiment): each for each in done.results}.values())
     console.show(latest if form == "table" else done.results, form)
     # One unreachable warehouse fails them all with the same error, which is told once.

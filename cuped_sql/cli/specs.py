@@ -59,9 +59,8 @@ def schema() -> None:
 @console.verbose_option
 def validate(specs: tuple[str, ...], url: str | None) -> None:
     """Check each SPEC. With a URL, also check its tables and columns, reading no rows."""
-    from cuped_sql.jobs import validation
     from cuped_sql.jobs.retries import Link
-    from cuped_sql.jobs.specs import load, refuse_rivals
+    from cuped_sql.jobs.specs import check, load, refuse_rivals
 
     loaded = load(specs)
     errors: dict[CupedError, str] = {}
@@ -69,7 +68,7 @@ def validate(specs: tuple[str, ...], url: str | None) -> None:
     with closing(Link(partial(connect, url), retries=0)) as link:
         for spec in loaded:
             try:
-                click.echo(one_line(f"ok      {spec.label}: {validation.validate(spec, link, bool(url))}"))
+                click.echo(one_line(f"ok      {spec.label}: {check(spec, link, bool(url))}"))
             except CupedError as error:
                 errors[error] = spec.label
                 click.echo(one_line(f"failed  {spec.label}"))

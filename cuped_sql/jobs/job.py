@@ -1,29 +1,79 @@
-"""One experiment's part in a run: each day's results, computed or read back, and stored."""
+"""The scheduled run: for each experiment and day, results are computed or read back, and stored."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from typing import Any
 
 from cuped_sql import clock, limits
 from cuped_sql.analysis import analyze_source, comparing
 from cuped_sql.errors import CupedError, DataError, SpecError
 from cuped_sql.jobs import output
 from cuped_sql.jobs.history import PROMPT, RESTATE, History
-from cuped_sql.jobs.outcomes import Outcome
+from cuped_sql.jobs.outcomes import Outcome, Run, RunError
 from cuped_sql.jobs.retries import Link
-from cuped_sql.jobs.specs import Spec
+from cuped_sql.jobs.specs import Given, Spec, load, refuse_rivals
 from cuped_sql.readout.table import COLUMNS
 from cuped_sql.readout.upgrade import with_verdicts
 from cuped_sql.results import Results
-from cuped_sql.sources import source_of
+from cuped_sql.sources import as_day, source_of
 from cuped_sql.sources.events import Events
-from cuped_sql.spec import Experiment
-from cuped_sql.warehouse import Warehouse
+from cuped_sql.spec import Experiment, rules
+from cuped_sql.warehouse import Warehouse, connect, in_memory
 from cuped_sql.warehouse.tables import lock_name
 
 log = logging.getLogger("cuped_sql")
 DAY = timedelta(days=1)
+OPTIONS = rules.record(
+    {
+        "fail_on": rules.list_of(rules.choice("srm"), 10),
+        "timeout": rules.number(0, 1e6),
+        "retries": rules.number(-1, whole=True),
+    }
+)
+
+
+def run(
+    specs: Given | Iterable[Given],
+    connection: Any = None,
+    *,
+    as_of: date | str | None = None,
+    start: date | str | None = None,
+    write: bool = True,
+    full_refresh: bool = False,
+    restate: bool = False,
+    fail_on: str | Sequence[str] = (),
+    timeout: float | None = None,
+    retries: int = 3,
+    check: bool = True,
+    progress: Callable[[str], object] = log.info,
+) -> Run:
+    """Analyse each spec, and replace its rows for the day in its `output` table. docs/jobs.md has the rules.
+
+    `specs` are Experiments, or paths of files, folders and patterns. `start` backfills each day up to
+    `as_of`. `restate` replaces final rows too. A failure stops no other spec; at the end it raises
+    RunError, unless `check` is false.
+    """
+    options = OPTIONS.parse({"fail_on": fail_on, "timeout": timeout, "retries": retries})
+    last, first = as_day(as_of), as_day(start)
+    loaded = load(specs)
+    if write:
+        refuse_rivals(loaded)
+    experiments = [spec.experiment for spec in loaded if spec.experiment]
+    writes = write and any(each.output or getattr(each.source, "state", None) for each in experiments)
+    link = Link(lambda: connect(connection, writes, options.get("timeout")), options.get("retries", 0))
+    checks = options.get("fail_on", ())
+    job = Job(link, last, first, write, full_refresh, restate, checks, in_memory(connection))
+    outcomes: list[Outcome] = []
+    with closing(link):
+        for number, spec in enumerate(loaded, 1):
+            outcomes += job.outcomes(spec, f"{spec.label} ({number} of {len(loaded)})", progress)
+    done = Run(outcomes)
+    if check and done.failures:
+        raise RunError(done)
+    return done
 
 
 @dataclass(frozen=True)
@@ -95,15 +145,12 @@ class Job:
         self, label: str, history: History, day: date | None, days: Sequence[date | None]
     ) -> Outcome:
         experiment, source = history.experiment, source_of(history.experiment, day)
-        table = experiment.output["table"] if self.write and experiment.output else None
         final_day = day and isinstance(source, Events) and not self.restate and history.final_day(source, day)
         if final_day:
-            results, table = (
-                self.link.attempt(lambda warehouse: self._final(warehouse, history, final_day)),
-                None,
-            )
+            results = self.link.attempt(lambda warehouse: self._final(warehouse, history, final_day))
         else:
             results = self._computed(history, day, days)
+        table = experiment.output["table"] if self.write and experiment.output and not final_day else None
         failed = "srm" in self.fail_on and results.srm_failed
         check = f"the sample-ratio test failed (p = {results.srm_p_value:.2g})" if failed else None
         return Outcome(label, results.rows[0]["as_of"], results, written=table, failed_check=check)

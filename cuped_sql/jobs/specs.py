@@ -1,18 +1,25 @@
-"""The specs of one run, each loaded on its own so that a bad one stops no other."""
+"""The specs of one run, each loaded and checked on its own so that a bad one stops no other."""
 
 import glob
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from cuped_sql.analysis import plan_without_rows
 from cuped_sql.errors import Problem, SpecError, is_database_url, listing, without_passwords
-from cuped_sql.jobs.output import PLACE
+from cuped_sql.jobs import output
+from cuped_sql.jobs.retries import Link
 from cuped_sql.report.outline import grouped
+from cuped_sql.sources import source_of
+from cuped_sql.sources.events import state
 from cuped_sql.spec.experiment import SCHEMA, DefaultName, Experiment
 from cuped_sql.spec.yaml_file import SpecFile
+from cuped_sql.warehouse import Warehouse
 from cuped_sql.warehouse.names import name_parts
+from cuped_sql.warehouse.tables import our_table
 
 Given = Experiment | str | os.PathLike[str]
 
@@ -29,6 +36,13 @@ class Spec:
 
     def locating(self) -> AbstractContextManager[None]:
         return self.file.locating() if self.file else nullcontext()
+
+    def fail(self, *problems: Problem) -> None:
+        try:
+            with self.locating():
+                raise SpecError(*problems)
+        except SpecError as error:
+            self.experiment, self.error = None, error
 
 
 def load(given: Given | Iterable[Given]) -> list[Spec]:
@@ -73,25 +87,22 @@ def refuse_rivals(specs: Sequence[Spec]) -> None:
         if not (spec.experiment and spec.experiment.output):
             continue
         try:
-            table = [part.lower() for part, _ in name_parts(spec.experiment.output["table"], PLACE)]
+            table = [part.lower() for part, _ in name_parts(spec.experiment.output["table"], output.PLACE)]
         except SpecError as error:
-            _fail(spec, *error.problems)
+            spec.fail(*error.problems)
             continue
         if isinstance(spec.experiment.name, DefaultName):
             remedy = 'Add one; rows that were stored with no name are under "experiment".'
-            _fail(
-                spec,
-                Problem(("output",), f"rows are stored under the spec's name, and it has none. {remedy}"),
-            )
+            message = f"rows are stored under the spec's name, and it has none. {remedy}"
+            spec.fail(Problem(("output",), message))
         else:
             writers.append((spec, spec.experiment.name, table))
     for (name, _), group in grouped(writers, lambda writer: (writer[1], writer[2][-1])).items():
         for spec, _, table in group:
-            if rivals := [
-                other.label for other, _, its in group if other is not spec and _may_be_one(table, its)
-            ]:
+            rivals = [other.label for other, _, its in group if other is not spec and _may_be_one(table, its)]
+            if rivals:
                 message = f'{listing(rivals, 3)} would also write "{name}" to this output.'
-                _fail(spec, Problem(("name",), f"{message} Give each a name of its own."))
+                spec.fail(Problem(("name",), f"{message} Give each a name of its own."))
 
 
 def _may_be_one(table: list[str], other: list[str]) -> bool:
@@ -99,9 +110,38 @@ def _may_be_one(table: list[str], other: list[str]) -> bool:
     return all(a == b for a, b in zip(reversed(table), reversed(other), strict=False))
 
 
-def _fail(spec: Spec, *problems: Problem) -> None:
-    try:
-        with spec.locating():
+def check(spec: Spec, link: Link, connected: bool) -> str:
+    """Says what was checked, with no row read. Local files need no connection."""
+    if not (experiment := spec.experiment):
+        assert spec.error
+        raise spec.error
+    looks = connected or bool(glob.glob(getattr(experiment.source, "file", ""), recursive=True))
+    problems = []
+    if experiment.output and not experiment.variant:
+        problems.append(Problem(("variant",), "a run needs variant and control. Add them."))
+    with spec.locating():
+        if looks:
+            problems += link.attempt(lambda warehouse: _problems(warehouse, experiment))
+        if problems:
             raise SpecError(*problems)
-    except SpecError as error:
-        spec.experiment, spec.error = None, error
+    checked = "the spec and its columns" if looks else "the spec alone; a URL checks its tables too"
+    return checked if experiment.variant else f"{checked}. With no variant, it serves power and aa only"
+
+
+def _problems(warehouse: Warehouse, experiment: Experiment) -> list[Problem]:
+    """With its columns, and with each table that a run would write to."""
+    checks: list[Callable[[], object]] = [
+        lambda: plan_without_rows(source_of(experiment, None), warehouse.dialect, warehouse)
+    ]
+    if experiment.output:
+        checks.append(partial(our_table, warehouse, experiment.output["table"], output.LAYOUT))
+    if table := getattr(experiment.source, "state", None):
+        checks.append(partial(our_table, warehouse, table, state.LAYOUT))
+    problems = []
+    for each in checks:
+        try:
+            with warehouse.reading():
+                each()
+        except SpecError as error:
+            problems += error.problems
+    return problems

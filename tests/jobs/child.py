@@ -5,7 +5,7 @@ import os
 import signal
 from itertools import count
 
-from cuped_sql.jobs import output, runner
+from cuped_sql.jobs import job, output
 from cuped_sql.sources.events import state
 from cuped_sql.warehouse import Warehouse
 from cuped_sql.warehouse.render import _files, macros
@@ -36,7 +36,7 @@ def _die_at(step, stage, spec, url, day):
 
     output.STATEMENT_BYTES = 1
     _before(stage, lambda: setattr(Warehouse, "_run", fatal))
-    runner.run(spec, url, as_of=day)
+    job.run(spec, url, as_of=day)
     take_step()
 
 
@@ -54,7 +54,7 @@ def _race(gate, answers, spec, url, days):
         _before("write", lambda: gate.wait(30))
     for day in days:
         gate.wait(30)
-        [results] = runner.run(spec, url, as_of=day, full_refresh=True, retries=0).results
+        [results] = job.run(spec, url, as_of=day, full_refresh=True, retries=0).results
         answers.put((day, results.to_dicts()))
 
 
