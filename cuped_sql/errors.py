@@ -1,7 +1,7 @@
 """The errors that cuped-sql raises."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -93,9 +93,12 @@ def counted(count: float, phrase: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}{space}{rest}"
 
 
+def listed(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def listing(names: Iterable[object], most: int = 12) -> str:
-    quoted = [f'"{name}"' for name in names]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+    return listed([f'"{name}"' for name in names], most)
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

@@ -12,7 +12,7 @@ from cuped_sql.analysis import plan_without_rows
 from cuped_sql.errors import Problem, SpecError, is_database_url, listing, without_passwords
 from cuped_sql.jobs import output
 from cuped_sql.jobs.retries import Link
-from cuped_sql.report.outline import grouped
+from cuped_sql.readout.table import grouped
 from cuped_sql.sources import source_of
 from cuped_sql.sources.events import state
 from cuped_sql.spec.experiment import SCHEMA, DefaultName, Experiment

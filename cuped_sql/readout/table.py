@@ -1,10 +1,10 @@
 """The one table of result columns, and the rows that fill it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from cuped_sql.moments.guards import match_variant
 from cuped_sql.notes import Note
@@ -12,6 +12,15 @@ from cuped_sql.readout.rules import BALANCE_THRESHOLD, SRM_THRESHOLD
 from cuped_sql.spec import Experiment
 
 Row = dict[str, Any]
+Key = TypeVar("Key")
+Item = TypeVar("Item")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def typed(kind: type, names: str) -> dict[str, type]:

@@ -1,21 +1,19 @@
 """Whether an experiment's numbers can be trusted, in words."""
 
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from cuped_sql.errors import counted
+from cuped_sql.errors import counted, listed
 from cuped_sql.notes import ON_THE_EXPERIMENT, Note
 from cuped_sql.readout.rules import BALANCE_THRESHOLD, SRM_THRESHOLD
 from cuped_sql.readout.table import Readout, Row
 from cuped_sql.report.rounding import p_is, percent
-from cuped_sql.report.text import listed
 from cuped_sql.spec.names import OVERALL
 
 MOST_NOTES = 20
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     name: str
     state: str
     """One of passed, warning, failed and not tested."""

@@ -12,9 +12,9 @@ from markupsafe import Markup, escape
 from ruamel.yaml import YAML
 
 from cuped_sql.errors import without_passwords
-from cuped_sql.readout.table import Readout
+from cuped_sql.readout.table import Readout, grouped
 from cuped_sql.report import health, plots, verdicts
-from cuped_sql.report.outline import grouped, outline
+from cuped_sql.report.outline import outline
 from cuped_sql.report.text import one_line, plain
 from cuped_sql.spec import Experiment
 from cuped_sql.version import __version__

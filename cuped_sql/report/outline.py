@@ -1,18 +1,15 @@
 """Findings grouped by metric and segment, and cut to a size that can be read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from cuped_sql.errors import counted
 from cuped_sql.readout.table import Readout
+from cuped_sql.readout.table import grouped as grouped
 from cuped_sql.report.rounding import p_is
 from cuped_sql.report.verdicts import Finding
 from cuped_sql.spec.names import OVERALL
 
-Key = TypeVar("Key")
-Item = TypeVar("Item")
 FEWEST_VALUES, MOST_VALUES = 3, 30
 HETEROGENEITY = {
     "no_estimate": "Too few values have an estimate to test whether the effect differs.",
@@ -50,26 +47,16 @@ class Section:
 def outline(results: Readout, budget: int) -> list[Section]:
     """A section per metric. The breakdowns share `budget` rows, and each keeps its largest values."""
     findings = [Finding(results, row, notes) for row, notes in zip(results.rows, results.notes, strict=True)]
-    overall = grouped(
-        (each for each in findings if each.row["segment"] == OVERALL), lambda each: each.row["metric"]
-    )
-    sections = {metric: Section(metric, group, []) for metric, group in overall.items()}
-    groups = grouped(
-        (each for each in findings if each.row["segment"] != OVERALL),
-        lambda each: (each.row["metric"], each.row["segment"], each.row["variant"]),
-    )
+    groups = grouped(findings, lambda each: (each.row["metric"], each.row["segment"], each.row["variant"]))
+    sections = {metric: Section(metric, [], []) for metric, _, _ in groups}
+    for metric, segment, variant in list(groups):
+        if segment == OVERALL:
+            sections[metric].overall.extend(groups.pop((metric, segment, variant)))
     limit = min(MOST_VALUES, max(FEWEST_VALUES, budget // max(1, len(groups))))
     for (metric, segment, variant), group in groups.items():
         breakdown = Breakdown(segment, variant, *_largest(group, limit), *_heterogeneity(results, group))
         sections[metric].breakdowns.append(breakdown)
     return list(sections.values())
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups: dict[Key, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 def _largest(group: list[Finding], limit: int) -> tuple[list[Finding], str]:

@@ -1,7 +1,7 @@
 """Tables for a terminal. The text is the same with and without colour."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from string import Formatter
 from typing import Self
@@ -11,22 +11,14 @@ from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
+from cuped_sql.errors import listed
 from cuped_sql.readout.table import Readout, Row, Table
-from cuped_sql.report import health, plots
+from cuped_sql.report import health, plots, verdicts
 from cuped_sql.report.outline import Section, outline
 from cuped_sql.report.rounding import bound, number, percent
-from cuped_sql.report.text import listed, one_line, plain
-from cuped_sql.report.verdicts import (
-    MEANINGS,
-    NEARLY_ALL,
-    NEGLIGIBLE_SAVING,
-    Finding,
-    ground_rules,
-    interval_name,
-)
+from cuped_sql.report.text import one_line
+from cuped_sql.report.verdicts import MEANINGS, NEARLY_ALL, Finding, interval_name
 from cuped_sql.spec.names import OVERALL
-
-__all__ = ["plain", "render"]
 
 BOLD, DIM = "bold", "dim"
 STYLES = {
@@ -57,6 +49,9 @@ class Screen:
         first, *rest = Text(one_line(text)).wrap(self.console, self.width - indent - hang)
         lines = [" " * indent + first.plain, *(" " * (indent + hang) + line.plain for line in rest)]
         return [self.paint(line.rstrip(), style) for line in lines]
+
+    def items(self, texts: Iterable[str], style: str | None = None) -> list[str]:
+        return [line for text in texts for line in self.wrap(text, style, hang=2)]
 
 
 @dataclass(frozen=True)
@@ -116,11 +111,8 @@ def _results(results: Readout, screen: Screen) -> Iterator[str]:
     ]
     yield from screen.wrap(f"Split: {listed(sizes, 10)}.", hang=2)
     for check in health.checks(results):
-        yield from screen.wrap(
-            f"{check.name}: {check.state}. {check.detail}", STYLES.get(check.state), hang=2
-        )
-    for note in health.experiment_notes(results):
-        yield from screen.wrap(f"Note: {note}", hang=2)
+        yield from screen.items([f"{check.name}: {check.state}. {check.detail}"], STYLES.get(check.state))
+    yield from screen.items(f"Note: {note}" for note in health.experiment_notes(results))
     sections = outline(results, SEGMENT_ROWS)
     shown = [each for section in sections for each in section.findings]
     layout = Layout.fitted(shown, screen)
@@ -131,13 +123,13 @@ def _results(results: Readout, screen: Screen) -> Iterator[str]:
         yield from screen.wrap(f"{section.metric} (lower is better)" if lower else section.metric, BOLD)
         yield from _section(section, layout, screen)
     remarks = ["Saved is the share of the variance that CUPED removed."] if "Saved" in layout.widths else []
-    remarks += ground_rules(results)
+    remarks += verdicts.ground_rules(results)
     terse = {each.verdict for each in shown if each.row["segment"] != OVERALL}
     remarks += [
         f"{word.capitalize()}: {MEANINGS[word]}." for word in ("unclear", "borderline") if word in terse
     ]
-    footer = [line for remark in remarks for line in screen.wrap(remark, DIM, hang=2)]
-    footer += _wrapped(health.remarks([each.row for each in shown], [each.notes for each in shown]), screen)
+    footer = screen.items(remarks, DIM)
+    footer += screen.items(health.remarks([each.row for each in shown], [each.notes for each in shown]))
     yield from ["", *footer] if footer else []
 
 
@@ -182,7 +174,7 @@ def _unadjusted(finding: Finding) -> dict[str, str]:
     """The cells beneath an overall row, where CUPED made a difference that shows."""
     row = finding.row
     before = plots.unadjusted(finding) if row["segment"] == OVERALL else None
-    if not before or abs(row["variance_reduction"]) < NEGLIGIBLE_SAVING:
+    if not before or abs(row["variance_reduction"]) < verdicts.NEGLIGIBLE_SAVING:
         return {}
     ends = " to ".join(bound(end, row["std_error"]) for end in (before.low, before.high))
     return {"Effect": finding.value("estimate_unadjusted", "+"), interval_name(finding.results): ends}
@@ -202,7 +194,7 @@ def _simple(table: Table, screen: Screen) -> Iterator[str]:
         yield from (screen.paint(line, DIM) for line in layout.line(row[key], row) if line)
     for row in rows:
         yield from layout.line(row[key], row)
-    notes = _wrapped(health.remarks(table.rows, table.notes, skip=()), screen)
+    notes = screen.items(health.remarks(table.rows, table.notes, skip=()))
     yield from ["", *notes] if notes else []
 
 
@@ -213,7 +205,3 @@ def _filled(template: str, row: Row) -> str:
         return ""
     rounded = {name: number(row[name]) for name in specs if isinstance(row[name], float) and not specs[name]}
     return one_line(template.format_map(row | rounded))
-
-
-def _wrapped(notes: Sequence[str], screen: Screen) -> list[str]:
-    return [line for note in notes for line in screen.wrap(note, hang=2)]

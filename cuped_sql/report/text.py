@@ -16,8 +16,3 @@ def plain(text: str) -> str:
 def one_line(text: str) -> str:
     """As `plain`, with newlines written out too, so that a name cannot pose as a row of its own."""
     return plain(text).replace("\n", "\\n")
-
-
-def listed(names: list[str], limit: int = 3) -> str:
-    rest = len(names) - limit
-    return ", ".join(names[:limit]) + (f" and {rest:,} more" if rest > 0 else "")

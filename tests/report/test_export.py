@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cuped_sql.report.export import to_csv, to_json
-from cuped_sql.report.terminal import plain
+from cuped_sql.report.text import plain
 from tests.report.made import TODAY, results, row
 
 
