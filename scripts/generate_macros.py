@@ -213,10 +213,12 @@ def readout_macro() -> str:
 
 
 def sentences_macro() -> str:
-    """Each sentence as pieces: (text, the name of the value that follows it, that value's format)."""
+    """Each sentence that dbt gives, as pieces: (text, the name of the value that follows it, that value's format)."""
+    users = readout_macro() + "".join(path.read_text() for path in FOLDER.parent.glob("solve/*.sql"))
     pieces = {
         code: [piece[:3] for piece in Formatter().parse(text)]
         for code, text in (ON_THE_EXPERIMENT | ON_A_ROW).items()
+        if repr(code) in users
     }
     return f"{{% macro _note_pieces() %}}\n  {{% do return({by_line(pieces)}) %}}\n{{% endmacro %}}\n"
 
