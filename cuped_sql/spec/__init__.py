@@ -1,5 +1,8 @@
 """The spec: one vocabulary for Python, YAML and dbt."""
 
 from cuped_sql.spec.experiment import Experiment, Metric
+from cuped_sql.spec.names import OVERALL, ColumnSpec, matching, names_in
+from cuped_sql.spec.raw import RawSource
+from cuped_sql.spec.sources import FileSource
 
-__all__ = ["Experiment", "Metric"]
+__all__ = ["OVERALL", "ColumnSpec", "Experiment", "FileSource", "Metric", "RawSource", "matching", "names_in"]

@@ -12,10 +12,10 @@ from typing import Any
 
 from cuped_sql.errors import SpecError, WarehouseError
 from cuped_sql.warehouse.base import Kind, Warehouse
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.warehouse.render import Dialect, macros
 from cuped_sql.warehouse.signals import terminable
 
-__all__ = ["Kind", "Warehouse", "connect", "in_memory"]
+__all__ = ["Dialect", "Kind", "Warehouse", "connect", "in_memory", "macros"]
 
 
 def _is(target: object, module: str, *classes: str) -> bool:
