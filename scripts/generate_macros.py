@@ -213,7 +213,7 @@ def readout_macro() -> str:
 
 
 def sentences_macro() -> str:
-    """Each sentence that dbt gives, as pieces: (text, the name of the value that follows it, that value's format)."""
+    """The sentences that dbt gives, as pieces: (text, the name of the value that follows, its format)."""
     users = readout_macro() + "".join(path.read_text() for path in FOLDER.parent.glob("solve/*.sql"))
     pieces = {
         code: [piece[:3] for piece in Formatter().parse(text)]
