@@ -15,7 +15,8 @@ from tests.support.postgres import HOST, USER, free_port
 
 pytestmark = pytest.mark.usefixtures("folder", "short_waits")
 GOOD = f"source: t.csv\n{ON_T}"
-WRITES = "output: {table: results}\nname: a\n"
+OUTPUT = "output: {table: results}\n"
+WRITES = f"{OUTPUT}name: a\n"
 
 
 @pytest.fixture
@@ -114,9 +115,9 @@ def test_validate_reads_no_rows_and_makes_no_table(shop):
 
 
 def test_one_failure_stops_no_other_and_the_summary_names_it(shop):
-    save("a.yml", f"name: a\n{GOOD.replace('control: control', 'control: contrl')}{WRITES}")
-    save("b.yml", f"name: b\n{GOOD}{WRITES}")
-    save("c.yml", f"name: c\n{GOOD}  yy:\n{WRITES}")
+    save("a.yml", f"name: a\n{GOOD.replace('control: control', 'control: contrl')}{OUTPUT}")
+    save("b.yml", f"name: b\n{GOOD}{OUTPUT}")
+    save("c.yml", f"name: c\n{GOOD}  yy:\n{OUTPUT}")
     save("d.yml", "metrics: [")
     done = command(f"run a.yml c.yml d.yml gone.yml b.yml --url {shop.url} --as-of {DAY} --format json")
     assert done.exit_code == 2
@@ -197,7 +198,7 @@ def test_a_wrong_login_and_a_failing_query_are_not_retried(postgres):
 
 
 def test_200_specs_that_share_one_file(shop):
-    save("specs/shared.yml", f"source: {shop.load(T)}\n{ON_T}{WRITES}")
+    save("specs/shared.yml", f"source: {shop.load(T)}\n{ON_T}{OUTPUT}")
     for n in range(1, 201):
         save(f"specs/{n}.yml", f"extends: shared.yml\nname: {n}\nmetrics: {{y: {{value: {{sql: y * {n}}}}}}}")
     assert len(rows_of(f"run 'specs/*.yml' --url {shop.url}")) == 200
