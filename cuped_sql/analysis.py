@@ -11,8 +11,7 @@ from cuped_sql.results import Results
 from cuped_sql.sources import opened, source_of
 from cuped_sql.sources.base import Relation, Source
 from cuped_sql.spec.experiment import Experiment, checked
-from cuped_sql.warehouse import Warehouse, connect
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.warehouse import Dialect, Warehouse, connect
 
 
 def analyze(experiment: Experiment, connection: Any = None, as_of: date | str | None = None) -> Results:

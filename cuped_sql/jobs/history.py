@@ -7,11 +7,9 @@ from datetime import date, timedelta
 from cuped_sql import clock
 from cuped_sql.errors import DataError, Problem, SpecError
 from cuped_sql.jobs import output
-from cuped_sql.readout.table import COLUMNS, Row
-from cuped_sql.report.outline import grouped
+from cuped_sql.readout.table import COLUMNS, Row, grouped
 from cuped_sql.sources.events import Events
-from cuped_sql.spec import Experiment
-from cuped_sql.spec.names import OVERALL
+from cuped_sql.spec import OVERALL, Experiment
 
 LATE_ROWS = timedelta(days=3)  # how long a day's events may go on arriving
 PROMPT = timedelta(days=2)  # how soon after its as_of a look at a source with no times still shows that day

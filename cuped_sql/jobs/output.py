@@ -10,10 +10,8 @@ from cuped_sql import clock
 from cuped_sql.errors import SpecError, WarehouseError
 from cuped_sql.notes import Note
 from cuped_sql.readout.table import ADDED_COLUMNS, FIRST_COLUMNS, Readout, Row
-from cuped_sql.spec import Experiment
-from cuped_sql.spec.raw import RawSource
-from cuped_sql.warehouse import Warehouse
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.spec import Experiment, RawSource
+from cuped_sql.warehouse import Dialect, Warehouse
 from cuped_sql.warehouse.tables import Layout, ensure_table, lock_name, our_table
 
 FORMAT_VERSION = 2

@@ -6,8 +6,7 @@ from cuped_sql.errors import SpecError
 from cuped_sql.sources.base import Relation
 from cuped_sql.sources.columns import Column, Resolver
 from cuped_sql.spec import Experiment, Metric
-from cuped_sql.warehouse import Warehouse
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.warehouse import Dialect, Warehouse
 
 ONE_GROUP = Column("all", "'all'", "text")
 

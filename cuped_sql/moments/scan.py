@@ -21,8 +21,7 @@ from cuped_sql.moments.plan import Learnt, MetricPlan, Plan
 from cuped_sql.sources.base import SMALL_ROWS, Relation
 from cuped_sql.sources.columns import Column
 from cuped_sql.stats.moments import rounding
-from cuped_sql.warehouse import Warehouse
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.warehouse import Dialect, Warehouse
 
 MOST_SCANS = 4  # the first, one for NULLs, one for a shift, and one for a shift that was itself rounded
 LEAST_VARIANCE_SHARE = 1e-4  # of a mean square: below it, centring cancels more than four digits

@@ -14,8 +14,7 @@ from cuped_sql.moments.plan import Plan
 from cuped_sql.stats.fit import Scores
 from cuped_sql.stats.moments import Array, divide
 from cuped_sql.stats.variance import LEVERAGE_POWER, Variance, from_sums
-from cuped_sql.warehouse import Warehouse
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.warehouse import Dialect, Warehouse
 
 SUM_TOLERANCE = 1e-7  # between two sums of the same rows, as a share of their greatest possible size
 

@@ -11,10 +11,10 @@ from cuped_sql.errors import DataError, Problem, SpecError, counted, listing
 from cuped_sql.moments import guards
 from cuped_sql.moments.cells import Cells, Keys
 from cuped_sql.moments.plan import Learnt, MetricPlan, Plan
-from cuped_sql.spec.names import OVERALL
+from cuped_sql.spec import OVERALL
 from cuped_sql.spec.rules import LABEL
 from cuped_sql.stats.moments import Array
-from cuped_sql.warehouse.render import macros
+from cuped_sql.warehouse import macros
 
 FORMAT_VERSION = 1
 WHOLE = 1e-9  # this close to a whole number, a sum of fractions is one

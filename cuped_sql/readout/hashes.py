@@ -4,11 +4,9 @@ import hashlib
 from pathlib import PurePath
 from typing import Any
 
-from cuped_sql.spec import Experiment
-from cuped_sql.spec.raw import RawSource
+from cuped_sql.spec import Experiment, FileSource, RawSource
 from cuped_sql.spec.record import Record
-from cuped_sql.spec.sources import FileSource
-from cuped_sql.warehouse.render import macros
+from cuped_sql.warehouse import macros
 
 
 def digest(text: str) -> str:

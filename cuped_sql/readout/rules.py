@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from cuped_sql.notes import Note
-from cuped_sql.spec.names import OVERALL
+from cuped_sql.spec import OVERALL
 from cuped_sql.stats import decisions
 from cuped_sql.stats.moments import Array
 

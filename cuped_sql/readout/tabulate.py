@@ -15,8 +15,7 @@ from cuped_sql.readout import rules
 from cuped_sql.readout.facts import experiment_notes, metric_notes
 from cuped_sql.readout.hashes import metric_hashes
 from cuped_sql.readout.table import COLUMNS, Row
-from cuped_sql.spec import Experiment
-from cuped_sql.spec.names import OVERALL
+from cuped_sql.spec import OVERALL, Experiment
 from cuped_sql.stats import checks, decisions
 from cuped_sql.stats.effects import Comparison, compare
 from cuped_sql.stats.moments import Array, divide

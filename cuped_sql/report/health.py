@@ -8,7 +8,7 @@ from cuped_sql.notes import ON_THE_EXPERIMENT, Note
 from cuped_sql.readout.rules import BALANCE_THRESHOLD, SRM_THRESHOLD
 from cuped_sql.readout.table import Readout, Row
 from cuped_sql.report.rounding import p_is, percent
-from cuped_sql.spec.names import OVERALL
+from cuped_sql.spec import OVERALL
 
 MOST_NOTES = 20
 

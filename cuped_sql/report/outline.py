@@ -4,11 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from cuped_sql.errors import counted
-from cuped_sql.readout.table import Readout
-from cuped_sql.readout.table import grouped as grouped
+from cuped_sql.readout.table import Readout, grouped
 from cuped_sql.report.rounding import p_is
 from cuped_sql.report.verdicts import Finding
-from cuped_sql.spec.names import OVERALL
+from cuped_sql.spec import OVERALL
 
 FEWEST_VALUES, MOST_VALUES = 3, 30
 HETEROGENEITY = {

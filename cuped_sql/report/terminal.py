@@ -18,7 +18,7 @@ from cuped_sql.report.outline import Section, outline
 from cuped_sql.report.rounding import bound, number, percent
 from cuped_sql.report.text import one_line
 from cuped_sql.report.verdicts import MEANINGS, NEARLY_ALL, Finding, interval_name
-from cuped_sql.spec.names import OVERALL
+from cuped_sql.spec import OVERALL
 
 BOLD, DIM = "bold", "dim"
 STYLES = {

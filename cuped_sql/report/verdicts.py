@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cuped_sql.notes import Note
 from cuped_sql.readout.table import Readout, Row
 from cuped_sql.report.rounding import bound, number, p_is, percent, probability
-from cuped_sql.spec.names import OVERALL
+from cuped_sql.spec import OVERALL
 
 NEGLIGIBLE_SAVING = 0.005
 NEARLY_ALL = 0.99

@@ -11,8 +11,7 @@ from cuped_sql.sources.events import Events
 from cuped_sql.sources.file import File
 from cuped_sql.sources.frame import Frame
 from cuped_sql.sources.table import Query, Table
-from cuped_sql.spec import Experiment
-from cuped_sql.spec.raw import RawSource
+from cuped_sql.spec import Experiment, RawSource
 from cuped_sql.spec.sources import FileSource, FrameSource, QuerySource, TableSource
 from cuped_sql.warehouse import Warehouse, connect
 

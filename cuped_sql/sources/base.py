@@ -10,8 +10,7 @@ from typing import Generic, Self, TypeVar
 from cuped_sql.errors import Place, RejectedError, SpecError
 from cuped_sql.notes import Note
 from cuped_sql.spec import Experiment
-from cuped_sql.warehouse import Kind, Warehouse
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.warehouse import Dialect, Kind, Warehouse
 
 SMALL_ROWS = 500_000
 SAMPLE_ROWS = 50_000

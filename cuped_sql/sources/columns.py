@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 from cuped_sql.errors import Place, Problem, RejectedError, listing, suggestion
 from cuped_sql.sources.base import Relation
-from cuped_sql.spec.names import ColumnSpec, matching
-from cuped_sql.warehouse import Kind, Warehouse
-from cuped_sql.warehouse.render import Dialect, macros
+from cuped_sql.spec import ColumnSpec, matching
+from cuped_sql.warehouse import Dialect, Kind, Warehouse, macros
 
 NUMERIC = ("integer", "number", "boolean", "unknown")
 

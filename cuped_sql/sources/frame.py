@@ -12,11 +12,9 @@ from typing import Any
 
 from cuped_sql.errors import SpecError, listing
 from cuped_sql.sources.base import Relation, Source, described
-from cuped_sql.spec import Experiment
-from cuped_sql.spec.names import matching, names_in
+from cuped_sql.spec import Experiment, matching, names_in
 from cuped_sql.spec.sources import FrameSource
-from cuped_sql.warehouse import Kind, Warehouse
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.warehouse import Dialect, Kind, Warehouse
 
 NUMBERS = ("floating", "mixed-integer-float", "decimal", "empty")
 

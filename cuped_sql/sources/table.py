@@ -5,9 +5,8 @@ from dataclasses import replace
 from cuped_sql.errors import Place
 from cuped_sql.sources.base import SAMPLE_ROWS, SMALL_ROWS, Relation, Source, described
 from cuped_sql.spec.sources import QuerySource, TableSource
-from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse import Dialect, Warehouse
 from cuped_sql.warehouse.names import find_table, name_parts, table_sql
-from cuped_sql.warehouse.render import Dialect
 
 
 class Query(Source[QuerySource]):

@@ -13,9 +13,8 @@ from cuped_sql.sources.base import SAMPLE_ROWS, Relation, Source, described
 from cuped_sql.sources.events import state
 from cuped_sql.sources.events.binding import Raw, bind
 from cuped_sql.sources.events.survey import assigned_days, survey
-from cuped_sql.spec.raw import RawSource
-from cuped_sql.warehouse import Warehouse
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.spec import RawSource
+from cuped_sql.warehouse import Dialect, Warehouse
 from cuped_sql.warehouse.tables import ensure_table, lock_name
 
 

@@ -9,11 +9,9 @@ from cuped_sql.errors import Place, Problem, RejectedError, SpecError, nearest
 from cuped_sql.sources.base import Relation, described
 from cuped_sql.sources.columns import Resolver
 from cuped_sql.sources.table import table_relation
-from cuped_sql.spec import Experiment
-from cuped_sql.spec.names import ColumnSpec, matching, names_in
+from cuped_sql.spec import ColumnSpec, Experiment, matching, names_in
 from cuped_sql.spec.raw import Log, RawSource, Total
-from cuped_sql.warehouse import Warehouse
-from cuped_sql.warehouse.render import Dialect, macros
+from cuped_sql.warehouse import Dialect, Warehouse, macros
 
 TIMES = ("date", "timestamp", "timestamptz", "unknown")
 

@@ -9,10 +9,8 @@ from cuped_sql.errors import DataError, WarehouseError
 from cuped_sql.sources.base import Relation, Source, described
 from cuped_sql.sources.file.layout import exactly, refusal
 from cuped_sql.sources.file.text import TextFile
-from cuped_sql.spec.names import matching, names_in
-from cuped_sql.spec.sources import FileSource
-from cuped_sql.warehouse import Warehouse, connect
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.spec import FileSource, matching, names_in
+from cuped_sql.warehouse import Dialect, Warehouse, connect
 
 CSV_REMEDY = """\
 Give every row the header's fields: remove a footer, and quote a value that holds the delimiter.

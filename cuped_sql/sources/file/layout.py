@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from cuped_sql.errors import DataError, SpecError, suggestion
+from cuped_sql.spec import FileSource
 from cuped_sql.spec.names import folded, matching
-from cuped_sql.spec.sources import FileSource
 from cuped_sql.warehouse import Warehouse
 
 DELIMITERS = ",;\t|"

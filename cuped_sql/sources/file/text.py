@@ -7,11 +7,9 @@ from dataclasses import dataclass, field, replace
 from cuped_sql.errors import DataError
 from cuped_sql.sources.base import SAMPLE_ROWS, Relation
 from cuped_sql.sources.file.layout import EMPTY_ROW, PADDING, exactly, find_layout, refusal
-from cuped_sql.spec import Experiment
+from cuped_sql.spec import Experiment, FileSource
 from cuped_sql.spec.names import folded, matching, names_in
-from cuped_sql.spec.sources import FileSource
-from cuped_sql.warehouse import Warehouse
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.warehouse import Dialect, Warehouse
 
 GAPS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "Null", "(null)", "[NULL]", "<NA>", "\\N")
 NUMBER_LIKE = re.compile(r"\d|^(true|false|[tfyn]|yes|no|on|off|nan|-?inf(inity)?)$", re.IGNORECASE)
