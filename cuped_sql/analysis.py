@@ -43,8 +43,10 @@ def from_moments(experiment: Experiment, rows: Any, as_of: date | str | None = N
     The rows of several runs may be put together if no unit is in two of them.
     """
     source = source_of(comparing(experiment), as_of)
-    plan = make_plan(experiment, Dialect("duckdb"), Relation("", "the moments"), None)
-    measured = from_stored(plan, rows, experiment.error_type)
+    plan = make_plan(
+        experiment, Dialect("duckdb"), Relation("", "the moments", markers=["cuped_local_time"]), None
+    )
+    measured = from_stored(plan, rows, experiment)
     return Results(experiment, *tabulate(experiment, measured, (), source.as_of, source.running))
 
 
@@ -57,7 +59,7 @@ def analyze_source(source: Source[Any], connection: Any, *, repeated_look: bool 
     experiment, running = source.experiment, source.running or repeated_look
     with opened(source, connection) as (warehouse, relation):
         plan = make_plan(experiment, warehouse.dialect, relation, warehouse)
-        measured = measure(warehouse, plan, relation, experiment.error_type)
+        measured = measure(warehouse, plan, relation, experiment)
         rows, notes = tabulate(experiment, measured, relation.notes, source.last_day, running)
     return Results(experiment, rows, notes, sql=(*relation.sent, *measured.sent))
 

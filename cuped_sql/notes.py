@@ -18,15 +18,30 @@ ON_THE_EXPERIMENT = {
     "events_start_late": 'the events table "{events}" starts on {day}, later than the {period} ({needed})',
     "events_end_early": 'the events table "{events}" ends on {day}, before {period} ({needed})',
     "mixed_clusters": "the sample-ratio test counts rows, as clusters hold several variants",
-    "cr1_stands_in": "cr1 stands in for cr2 above {clusters:#cluster}",
+    "cr1_stands_in": "cr1 stands in for cr2 above {clusters:#cluster}, or fewer if they span many strata",
+    "split_changed": "the split is not the same in every stratum, and changes most at {stratum}",
+    "one_variant_strata": "{units:#unit} in strata with only one variant add nothing to the comparison",
+    "withheld_sample_ratio": "no verdicts, as the split is not the planned one: look for a fault in "
+    "assignment or logging, and give allocation as a schedule if the split was changed on purpose",
+    "withheld_switchers": "no verdicts, as over 1% of units were seen in two variants: check that the "
+    "assignments hold one experiment, then set switchers: first to keep them in their first variant",
+    "withheld_balance": "no verdicts, as the variants differ in their covariates: check that assignment was "
+    "random, that a split which changed has strata, and that no event after assignment, such as one in "
+    "another time zone, counts as before it",
 }
 ON_A_ROW = {
     "dropped": "{rows:#row} with a NULL value dropped",
+    "open_windows": "{units:#unit} left out, whose windows have not closed",
+    "waiting": "too few windows have closed, and the next ones close on {day}",
+    "withheld_stalled": "no verdict, as its events stop on {day}: load the rest and run again",
     "capped": "{column} capped at {cap:.6g}",
+    "capped_below": "{column} capped from below at {cap:.6g}",
+    "capped_share": "the caps change {column} on {rows:#row}, by {percent:.6g}% of its total",
     "null_covariate": "{column} is NULL on {rows:#row}, kept with a flag",
     "shared_slopes": "cuped stands in for lin, as a covariate or level does not vary within one variant",
     "covariate_left_out": "{columns} left out of the fit as constant or collinear",
     "borrowed_variance": "the smaller variant does not vary, so it is given the other's variance",
+    "variance_floor": "the standard error is raised by {percent:.6g}% for skew at an uneven split",
     "no_lift": "no lift, because the control mean cannot be told from 0",
     "uncoded": "{text}",  # the notes of a row that was stored before they had codes
 }
@@ -37,7 +52,7 @@ IN_PLANNING = {
     "welch_stands_in": "welch stands in for {se_type}, which needs each row",
     "no_answer": "{reason}",
     "too_many": "too many false positives: winsorize the metric, split more evenly or wait for more units, "
-    "and use se_type welch or cr2",
+    "and leave se_type at auto",
     "too_few": "fewer false positives than alpha allows, which is safe but costs power: try winsorize",
     "untestable": "most splits gave no p-value: the metric barely varies, or there are too few units",
 }

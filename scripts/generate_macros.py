@@ -155,6 +155,9 @@ class SqlColumns:
     def count(self, p_value: Sql, family: Sql) -> Sql:
         return filled("count({0}) {{{{ cuped_sql._group_window(d, '{1}') }}}}", p_value, family)
 
+    def least(self, values: Sql) -> Sql:
+        return filled("min({0}) over ()", values)
+
     def corrected(self, p_value: Sql, correction: Any, family: Sql, test: Sequence[Sql] = ()) -> Sql:
         def if_tested(value: Sql) -> Sql:
             """A column that is NULL throughout needs no window."""

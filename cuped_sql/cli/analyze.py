@@ -77,13 +77,14 @@ def _allocation(_context: object, _option: object, texts: tuple[str, ...]) -> di
     "--allocation", multiple=True, callback=_allocation, metavar="A=W,B=W", help="The planned split, to test."
 )
 @column_option("--segment", "segments", multiple=True, help="Fit each of its values too. Repeatable.")
+@column_option("--strata", multiple=True, help="Compare variants within its values. Repeatable.")
 @column_option("--category", "categories", multiple=True, help="A categorical covariate. Repeatable.")
 @column_option("--cluster", help="The unit of randomisation, when rows are finer.")
 @click.option("--missing", type=click.Choice(MISSING), help="What a NULL outcome means.  [default: error]")
 @click.option("--winsorize", type=float, metavar="Q", help="Cap outcomes at this quantile.")
 @click.option("--better", type=click.Choice(["higher", "lower"]), help="What is a gain.  [default: higher]")
 @click.option("--estimator", type=click.Choice(ESTIMATORS), help="[default: cuped]")
-@click.option("--se-type", type=click.Choice(SE_TYPES), help="[default: welch; cr2 with --cluster]")
+@click.option("--se-type", type=click.Choice(SE_TYPES), help="[default: auto]")
 @click.option("--alpha", type=float, help="[default: 0.05]")
 @click.option("--correction", type=click.Choice(CORRECTIONS), help="[default: holm]")
 @click.option("--planned-units", type=int, help="Where the always-valid interval is tightest.")
@@ -103,6 +104,7 @@ def analyze(source: str, url: str | None, form: str, html: Path | None, **keys: 
     """Analyse SOURCE: a file, table, view or select with one row per unit."""
     from cuped_sql import analysis
 
+    keys["strata"] = keys["strata"] or None
     shared = {key: keys.pop(key) for key in ("missing", "winsorize", "better")}
     keys["metrics"] = _metrics(keys["metrics"], keys.pop("categories"), shared)
     keys["source"] = {"query": source} if is_query(source) else source

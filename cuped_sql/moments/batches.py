@@ -12,6 +12,7 @@ from cuped_sql.errors import DataError
 from cuped_sql.moments.cells import Cells, Keys, positions
 from cuped_sql.stats.clusters import Clusters
 from cuped_sql.stats.moments import Array, Moments, add_column, divide, sum_by
+from cuped_sql.stats.strata import Stratified
 
 BUDGET = 4_000_000  # numbers in a batch's largest array
 
@@ -36,7 +37,8 @@ class Shape:
     def variant(self) -> Array:
         """[C]: positions in `variants`. A cell of any other variant is past the end."""
         others = [each for each in self.keys.variants if each not in self.variants]
-        return positions(self.keys.variant, [*self.variants, *others])
+        variant: Array = positions(self.keys.variants, [*self.variants, *others])[self.keys.variant_index]
+        return variant
 
     @cached_property
     def levels(self) -> Array:
@@ -90,6 +92,18 @@ class Batch:
         return len(self.metrics) * len(self.fits)
 
     @cached_property
+    def _strata(self) -> tuple[Array, Array]:
+        keys = self.shape.keys
+        within = np.tile(keys.stratum_index[self.cells], len(self.metrics))
+        found, stratum = np.unique(self.fit * len(keys.strata) + within, return_inverse=True)
+        return found // len(keys.strata), stratum
+
+    @property
+    def stratum(self) -> Array:
+        """[metrics x cells]: where each belongs among the strata of all the fits."""
+        return self._strata[1] if self.shape.keys.is_stratified else self.fit
+
+    @cached_property
     def _filled(self) -> tuple[Array, dict[int, Array]]:
         """The cells' sums with each NULL covariate at its fit's mean, and those means.
 
@@ -121,20 +135,33 @@ class Batch:
 
     @cached_property
     def moments(self) -> Moments:
-        variants = len(self.shape.variants)
-        gram = self.merged(self.fit * variants + self.variant, self.size * variants)
+        variants, size, owner = len(self.shape.variants), self.shape.size, self.shape.owner
+        slot, slots = self.fit * variants + self.variant, self.size * variants
         shifts = np.array([each.shifts[: len(each.metric.outcomes)] for each in self.metrics])
-        gram = gram.reshape(self.size, variants, *gram.shape[1:])
-        return Moments(gram, shifts.repeat(len(self.fits), axis=0), self.shape.owner)
+        shift, cubes = shifts.repeat(len(self.fits), axis=0), None
+        if any(each.learnt.cubes for each in self.metrics):
+            cubes = sum_by(slot, self.cubes, slots).reshape(self.size, variants, -1)
+        if not self.shape.keys.is_stratified:
+            return Moments(self.merged(slot, slots).reshape(-1, variants, size, size), shift, owner, cubes)
+        fit_of = self._strata[0]
+        cells = self.merged(self.stratum * variants + self.variant, len(fit_of) * variants)
+        cells = cells.reshape(-1, variants, size, size)
+        return Stratified(sum_by(fit_of, cells, self.size), shift, owner, cubes, cells=cells, fit_of=fit_of)
 
-    def clusters(self, se_type: str) -> Clusters:
+    @property
+    def cubes(self) -> Array:
+        """[metrics x cells, outcomes]"""
+        return np.concatenate([metric.cubes(self.cells) for metric in self.metrics])
+
+    def clusters(self, se_type: str, nesting: float = 0) -> Clusters:
         labels = self.shape.keys.cluster[self.cells]
         ids, variants = sorted(set(labels)), len(self.shape.variants)
-        cluster = self.fit * len(ids) + np.tile(positions(labels, ids), len(self.metrics))
-        cells, slot = np.unique(cluster * variants + self.variant, return_inverse=True)
-        clusters, cluster = np.unique(cells // variants, return_inverse=True)
-        gram = self.merged(slot, len(cells))
-        return Clusters(gram, cells % variants, cluster, clusters // len(ids), se_type)
+        within = np.tile(positions(labels, ids), len(self.metrics))
+        clusters, cluster = np.unique(self.fit * len(ids) + within, return_inverse=True)
+        place = (self.stratum * len(ids) + within) * variants + self.variant
+        _, first, slot = np.unique(place, return_index=True, return_inverse=True)
+        of_cells = self.variant[first], self.stratum[first], cluster[first]
+        return Clusters(self.merged(slot, len(first)), *of_cells, clusters // len(ids), se_type, nesting)
 
 
 def batches(
@@ -163,10 +190,19 @@ def _cost(shape: Shape, own_slopes: bool) -> Array:
     variants, keys = len(shape.variants), shape.keys
     cells = np.bincount(keys.fit)
     cost: Array = variants * shape.size * max(variants, shape.size) + cells * shape.summed**2
+    if keys.is_stratified:
+        if len(keys.strata) * shape.size**2 > limits.STRATA_NUMBERS:
+            raise DataError(
+                f"strata: {len(keys.strata):,} strata with {shape.size:,} coefficients are past the limit "
+                f"for solving them in memory. Use wider strata, or categories with fewer levels."
+            )
+        cost += np.minimum(cells, len(keys.strata)) * variants * shape.size**2
     if not keys.by_cluster:
         return cost
     columns = variants * shape.size if own_slopes else variants + shape.size
     clusters = len(set(keys.cluster))
+    if keys.is_stratified:  # a cluster has a cell in each of its strata
+        clusters = int(cells.max())
     if clusters * columns**2 > limits.CR2_NUMBERS:
         raise DataError(
             f"se_type: {clusters:,} clusters with {columns:,} coefficients are past the limit for "

@@ -10,10 +10,11 @@ import numpy as np
 
 from cuped_sql.moments.plan import Learnt, MetricPlan
 from cuped_sql.sources.columns import Column
-from cuped_sql.spec.names import MISSING_VALUE
+from cuped_sql.spec.names import MISSING_VALUE, OVERALL
 from cuped_sql.stats.moments import Array, add_column
 
-KEY_COLUMNS = 6  # that Keys reads, besides one for each category
+NEVER = 99991231  # the day on which a window closes that ends after the experiment
+KEY_COLUMNS = 8  # that Keys reads, besides one for each category
 
 
 def natural(label: str) -> tuple[bool, float, str]:
@@ -36,6 +37,7 @@ class Keys:
 
     unassigned: int
     switched: int
+    accepts_switchers: bool
     segment: Array
     """[C]: 0 for the overall cells, else the segment column's number."""
     value: Array
@@ -43,19 +45,21 @@ class Keys:
     levels: Array
     """[C, categories]"""
     cluster: Array
+    stratum: Array
+    period: Array
     rows: Array
 
     @classmethod
     def read(cls, table: Array) -> tuple["Keys", Array]:
         """From the columns of cells_select up to n_rows, as objects. Also says which rows it kept."""
         segment, value, variant = table[:, 0].astype(np.intp), table[:, 1], table[:, 2]
-        levels, cluster = table[:, 3:-3], table[:, -3]
-        switched, rows = table[:, -2:].T.astype(float)
+        levels, cluster, stratum, period = table[:, 3:-5], table[:, -5], table[:, -3], table[:, -2]
+        switched, rows = table[:, -4].astype(float), table[:, -1].astype(float)
         assigned = np.not_equal(variant, np.array(None))
         left_out = ~assigned & (segment == 0)
         in_two = int(rows[left_out & (switched > 0)].sum())
-        kept = [each[assigned] for each in (segment, value, variant, levels, cluster, rows)]
-        return cls(int(rows[left_out].sum()) - in_two, in_two, *kept), assigned
+        kept = [each[assigned] for each in (segment, value, variant, levels, cluster, stratum, period, rows)]
+        return cls(int(rows[left_out].sum()) - in_two, in_two, bool((switched > 1).any()), *kept), assigned
 
     @cached_property
     def overall(self) -> Array:
@@ -81,6 +85,33 @@ class Keys:
         """[C]: positions in `fits`."""
         return positions(zip(self.segment.tolist(), self.value, strict=True), self.fits)
 
+    @cached_property
+    def strata(self) -> list[tuple[str, str]]:
+        """Each (period, stratum), in order."""
+        pairs = set(zip(self.period, self.stratum, strict=True))
+        return sorted(pairs, key=lambda pair: (int(pair[0]), natural(pair[1])))
+
+    @cached_property
+    def is_stratified(self) -> bool:
+        return self.strata != [("0", OVERALL)]
+
+    @cached_property
+    def stratum_index(self) -> Array:
+        """[C]: positions in `strata`."""
+        return positions(zip(self.period, self.stratum, strict=True), self.strata)
+
+    @cached_property
+    def variant_index(self) -> Array:
+        """[C]: positions in `variants`."""
+        return positions(self.variant, self.variants)
+
+    @cached_property
+    def counts(self) -> Array:
+        """[strata, variants]: the rows of the whole experiment."""
+        counts, overall = np.zeros((len(self.strata), len(self.variants))), self.overall
+        np.add.at(counts, (self.stratum_index[overall], self.variant_index[overall]), self.rows[overall])
+        return counts
+
     def ranked_levels(self, category: int) -> Array:
         """[C]: each cell's level, numbered from the rarest, so that the commonest ends up as the baseline."""
         labels = self.levels[:, category]
@@ -105,7 +136,8 @@ class Cells:
             return dict(zip(self.sums, overall.sum(1).tolist(), strict=True))
 
     def total(self, name: str) -> float:
-        return self._totals[name]
+        """0 for a sum that the metric has no use for."""
+        return self._totals.get(name, 0)
 
     def nulls(self, column: int) -> int:
         """The kept rows on which a column, numbered from 1, is NULL."""
@@ -128,6 +160,28 @@ class Cells:
     @cached_property
     def shifts(self) -> tuple[float, ...]:
         return self.learnt.shifts or (0.0,) * len(self.metric.columns)
+
+    def first_day(self, name: str) -> Array:
+        """[fits]: the earliest of a sum that holds a day, as text. It is empty where there is none."""
+        first = np.full(len(self.keys.fits), float(NEVER))
+        if name not in self.sums or not self.sums[name].any():
+            return np.full(len(first), "", object)
+        np.minimum.at(first, self.keys.fit, np.where(self.sums[name] > 0, self.sums[name], NEVER))
+        days = first.astype(int).tolist()
+        return np.array(
+            [f"{n // 10000}-{n // 100 % 100:02}-{n % 100:02}" * (n < NEVER) for n in days], object
+        )
+
+    def cubes(self, cells: Array) -> Array:
+        """[C, outcomes], under the common shift, and NaN if they were not summed."""
+        cubes = np.full((len(cells), len(self.metric.outcomes)), np.nan)
+        for i in range(1, 1 + cubes.shape[1]) if self.learnt.cubes else ():
+            cube, square, total, n = (
+                self.sums[name] for name in (f"cube_{i}", f"product_{i}_{i}", f"sum_{i}", "n")
+            )
+            extra = self.sums.get(f"shift_{i}", self.shifts[i - 1]) - self.shifts[i - 1]
+            cubes[:, i - 1] = (cube + extra * (3 * square + extra * (3 * total + extra * n)))[cells]
+        return cubes
 
     def gram(self, cells: Array) -> Array:
         """[C, q, q] for the row (1, columns with 0 for NULL, `flags`)."""

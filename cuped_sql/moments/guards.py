@@ -36,9 +36,11 @@ def check_keys(plan: Plan, keys: Keys, returned: int = 0) -> None:
     check_distinct(plan, [len(keys.variants), *segments, *(len(set(levels)) for levels in keys.levels.T)])
     if returned > limits.CELLS:
         columns = [column.label for _, column, _, _ in limited_keys(plan)]
+        columns += [column.label for column in plan.strata]
         raise DataError(
             f"{listing(columns)}{' and the clusters' if plan.cluster else ''} split the rows into more than "
-            f"{limits.CELLS:,} groups, which is the limit. Use fewer segments or categories at a time."
+            f"{limits.CELLS:,} groups, which is the limit. Use fewer segments or categories at a time"
+            f"{', or wider strata' if plan.strata else ''}."
         )
     if plan.cluster:
         nameless = keys.overall & np.equal(keys.cluster, np.array(None))
@@ -59,11 +61,12 @@ def repeated_units(unit: Column, finding: str) -> DataError:
     )
 
 
-def check_cap(metric: MetricPlan, column: Column, cap: float, makes_constant: bool) -> None:
-    if makes_constant:
+def check_caps(metric: MetricPlan, column: Column, caps: Sequence[float], makes_constant: bool) -> None:
+    if makes_constant and (rule := metric.winsorize):
+        level, cap = (rule.upper, caps[1]) if rule.upper else (rule.lower, caps[0])
         raise DataError(
-            f'metrics.{metric.name}.winsorize: the {metric.winsorize} quantile of "{column.label}" '
-            f"is {cap:g}, and that cap would make it constant. Raise winsorize or remove it."
+            f'metrics.{metric.name}.winsorize: the {level} quantile of "{column.label}" is {cap:g}, and that '
+            f"cap would make it constant. Cap less, or set nonzero: true if most values are 0."
         )
 
 
@@ -141,12 +144,20 @@ def order_variants(plan: Plan, control: object, keys: Keys) -> list[str]:
     return [first, *(each for each in keys.variants if each != first)]
 
 
-def match_allocation(allocation: Mapping[str, float], variants: Sequence[str]) -> dict[str, float]:
-    """Weights under the data's own spelling. A planned variant with no rows stays, and fails the test."""
-    weights = {match_variant(name, variants) or name: weight for name, weight in allocation.items()}
-    if unplanned := [each for each in variants if each not in weights]:
+def match_allocation(
+    periods: Sequence[Mapping[str, float]], variants: Sequence[str]
+) -> dict[str, list[float]]:
+    """Each variant's weight in each period, under the data's own spelling.
+
+    A planned variant with no rows stays, and fails the test.
+    """
+    names = dict.fromkeys(name for weights in periods for name in weights)
+    matched = {
+        match_variant(name, variants) or name: [each.get(name, 0) for each in periods] for name in names
+    }
+    if unplanned := [each for each in variants if each not in matched]:
         raise DataError(
             f"allocation: the data has {listing(unplanned)}, but there are weights only for "
-            f"{listing(allocation)}. Give every variant a weight."
+            f"{listing(names)}. Give every variant a weight."
         )
-    return weights
+    return matched

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
+import numpy as np
+
 from cuped_sql import limits
 from cuped_sql.errors import Problem, SpecError
 from cuped_sql.moments import scan
@@ -14,6 +16,8 @@ from cuped_sql.moments.plan import Plan
 from cuped_sql.moments.second_pass import SecondPass
 from cuped_sql.moments.stored import read_stored
 from cuped_sql.sources.base import Relation
+from cuped_sql.spec import Experiment
+from cuped_sql.stats.floor import is_even
 from cuped_sql.stats.variance import Sandwich
 from cuped_sql.warehouse import Warehouse
 
@@ -26,6 +30,8 @@ class Measured:
     clusters: Mapping[str, int]
     """By variant; empty without `cluster`."""
     all_clusters: int
+    nesting: float
+    """Where cr1 stands in for cr2: the clusters over their cells. It is 1 if each lies within a stratum."""
     warehouse: Warehouse | None = None
     sent: list[str] = field(default_factory=list)
 
@@ -42,33 +48,46 @@ class Measured:
 
     def sandwich(self, batch: Batch) -> Sandwich:
         if batch.shape.keys.by_cluster:
-            return batch.clusters(self.se_type)
+            return batch.clusters(self.se_type, self.nesting)
         if self.warehouse:
-            return SecondPass(self.warehouse, self.plan, self.se_type, batch, self.sent)
+            return SecondPass(self.warehouse, self.plan, self.se_type, batch, self.sent, self.nesting)
         return self._refuse
 
     def _refuse(self, _: object) -> NoReturn:
-        remedy = "Use analyze, or se_type: welch."
+        remedy = "Use analyze, or se_type: auto."
         raise SpecError(Problem(("se_type",), f"{self.se_type} needs a second pass over the rows. {remedy}"))
 
 
-def _affordable(se_type: str, clusters: int) -> str:
-    return "cr1" if clusters > limits.CR2_CLUSTERS else se_type
+def _affordable(se_type: str, total: int, cells: int) -> tuple[str, float]:
+    """The error to compute, and `nesting`."""
+    if se_type == "cr2" and (total > limits.CR2_CLUSTERS or cells > limits.CR2_CELLS):
+        return "cr1", total / cells
+    return se_type, 0
 
 
-def measure(warehouse: Warehouse, plan: Plan, relation: Relation, se_type: str) -> Measured:
-    learnt = scan.prepare(warehouse, plan, relation)
-    clusters, total = scan.count_clusters(warehouse, plan) if plan.cluster else ({}, 0)
-    se_type = _affordable(se_type, total)
+def _expects_cubes(experiment: Experiment, plan: Plan) -> bool | None:
+    """Whether the floor is likely to need them, if the spec tells."""
+    if plan.strata or plan.period:
+        return True
+    return not is_even(np.array(list(experiment.weights[0].values()))) if experiment.weights else None
+
+
+def measure(warehouse: Warehouse, plan: Plan, relation: Relation, experiment: Experiment) -> Measured:
+    floored = experiment.se_type == "auto" and not plan.cluster
+    learnt = scan.prepare(warehouse, plan, relation, floored and _expects_cubes(experiment, plan))
+    clusters, total, cluster_cells = scan.count_clusters(warehouse, plan) if plan.cluster else ({}, 0, 0)
+    se_type, nesting = _affordable(experiment.error_type, total, cluster_cells)
     sent: list[str] = []
     grouped = plan if se_type == "cr2" else replace(plan, cluster=None)  # cr1 is summed in the second pass
-    cells = scan.read_cells(warehouse, grouped, learnt, sent)
-    return Measured(plan, cells, se_type, clusters, total, warehouse, sent)
+    cells = scan.read_cells(warehouse, grouped, learnt, sent, floored)
+    return Measured(plan, cells, se_type, clusters, total, nesting, warehouse, sent)
 
 
-def from_stored(plan: Plan, rows: object, se_type: str) -> Measured:
-    cells = read_stored(plan, rows)
+def from_stored(plan: Plan, rows: object, experiment: Experiment) -> Measured:
+    cells = read_stored(plan, rows, any_strata=experiment.strata is None)
     keys = cells[0].keys
-    pairs = set(zip(keys.variant, keys.cluster, strict=True)) if plan.cluster else set()
-    clusters, total = Counter(variant for variant, _ in pairs), len({cluster for _, cluster in pairs})
-    return Measured(plan, cells, _affordable(se_type, total), clusters, total)
+    triples = set(zip(keys.variant, keys.cluster, keys.stratum, strict=True)) if plan.cluster else set()
+    clusters = Counter(variant for variant, _ in {(variant, cluster) for variant, cluster, _ in triples})
+    total = len({cluster for _, cluster, _ in triples})
+    se_type, nesting = _affordable(experiment.error_type, total, len(triples))
+    return Measured(plan, cells, se_type, clusters, total, nesting)

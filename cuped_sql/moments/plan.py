@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
-from cuped_sql.errors import SpecError
+from cuped_sql.errors import Problem, SpecError
 from cuped_sql.sources.base import Relation
 from cuped_sql.sources.columns import Column, Resolver
-from cuped_sql.spec import Experiment, Metric
+from cuped_sql.spec import Experiment, Metric, names_in
+from cuped_sql.spec.design import Winsorize
 from cuped_sql.warehouse import Dialect, Warehouse
 
 ONE_GROUP = Column("all", "'all'", "text")
+NAME_BYTES = 63  # where Postgres cuts a name
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,11 @@ class MetricPlan:
     categories: tuple[int, ...]
     """Positions in Plan.categories."""
     missing: str
-    winsorize: float | None
+    winsorize: Winsorize | None
+    due: tuple[Column, ...]
+    """The days on which its outcomes' windows close, which are NULL once they have."""
+    stalled: tuple[Column, ...]
+    """The last days of its outcomes' events, where those have stopped."""
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -35,10 +41,12 @@ class Learnt:
     """The covariates that are taken to have no NULLs. Those of the others are tracked."""
     small_integers: tuple[Column, ...] = ()
     """The columns whose products fit in 32 bits."""
-    caps: tuple[float, ...] = ()
-    """Per outcome, if the metric is winsorized."""
+    caps: tuple[tuple[float, float], ...] = ()
+    """The lower and upper cap of each column that is winsorized."""
     shifts: tuple[float, ...] = ()
     """Per outcome and covariate, what is subtracted before summing."""
+    cubes: bool = False
+    """Whether the outcomes' cubes are summed, which the variance floor needs at an uneven split."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +56,14 @@ class Plan:
     source: str
     stored: bool
     switched: str | None
+    """SQL that is true for units that were seen in two variants."""
+    accepts_switchers: bool
     variant: Column
     unit: Column | None
     cluster: Column | None
+    strata: tuple[Column, ...]
+    period: Column | None
+    """Each unit's place in the schedule, from 0."""
     segments: tuple[Column, ...]
     categories: tuple[Column, ...]
     metrics: tuple[MetricPlan, ...]
@@ -70,7 +83,42 @@ def _metric(find: Resolver, name: str, metric: Metric, categories: dict[Column, 
             position = categories.setdefault(find.key(column, *place), len(categories))
             if position not in levels:
                 levels.append(position)
-    return MetricPlan(name, tuple(outcomes), tuple(numbers), tuple(levels), metric.missing, metric.winsorize)
+    due, stalled = (_marking(find, prefix, name, metric) for prefix in ("cuped_due_", "cuped_stalled_"))
+    return MetricPlan(
+        name, tuple(outcomes), tuple(numbers), tuple(levels), metric.missing, metric.caps, due, stalled
+    )
+
+
+def _marking(find: Resolver, prefix: str, name: str, metric: Metric) -> tuple[Column, ...]:
+    """The markers with this prefix of the columns that a metric's outcomes are made of."""
+    if not any(marker.startswith(prefix) for marker in find.markers):
+        return ()
+    totals = dict.fromkeys(total for outcome in metric.outcomes(name) for total in names_in(outcome))
+    found = (find.marker((prefix + total)[:NAME_BYTES]) for total in totals)
+    return tuple(column for column in found if column)
+
+
+def _strata(find: Resolver, experiment: Experiment) -> tuple[Column, ...]:
+    if experiment.strata is not None:
+        return tuple(find.key(each, "strata", index) for index, each in enumerate(experiment.strata))
+    if day := find.marker("cuped_assigned_on"):
+        return (day,)
+    time = find.marker("cuped_assigned_at")
+    return (
+        (Column("cuped_assigned_on", find.dialect.record["date"].format(time.sql), "date"),) if time else ()
+    )
+
+
+def _period(find: Resolver, experiment: Experiment) -> Column | None:
+    if not (starts := experiment.period_starts):
+        return None
+    if time := find.marker("cuped_local_time"):
+        return Column(", ".join(starts), find.dialect.period(time.sql, starts), "integer")
+    remedy = "Use raw tables, or give the period of each unit as strata and remove allocation."
+    find.problems.append(
+        Problem(("allocation",), f"a schedule needs each unit's time of assignment. {remedy}")
+    )
+    return None
 
 
 def make_plan(
@@ -78,13 +126,17 @@ def make_plan(
 ) -> Plan:
     find = Resolver(dialect, relation, warehouse)
     categories: dict[Column, int] = {}
+    switched = find.marker("cuped_switched")
     plan = Plan(
         source=relation.sql,
         stored=relation.stored,
-        switched=relation.switched,
+        switched=f"{switched.sql} = 1" if switched else None,
+        accepts_switchers=bool(find.marker("cuped_switchers")),
         variant=find.role(experiment.variant, "variant") if experiment.variant else ONE_GROUP,
         unit=find.role(experiment.unit, "unit") if experiment.unit else None,
         cluster=find.key(experiment.cluster, "cluster") if experiment.cluster else None,
+        strata=_strata(find, experiment),
+        period=_period(find, experiment),
         segments=tuple(find.key(each, "segments", index) for index, each in enumerate(experiment.segments)),
         metrics=tuple(_metric(find, name, each, categories) for name, each in experiment.metrics.items()),
         categories=tuple(categories),

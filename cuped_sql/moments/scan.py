@@ -1,8 +1,8 @@
 """Reads a plan's moments from a warehouse, in as few and as lean scans as the data allows.
 
-A scan first assumes the best: that no column needs a shift, and that a covariate has no NULLs if a
-sample showed none. Its own sums tell whether that held, and only the metrics for which it did not are
-scanned again. Each metric's result comes from its last scan alone.
+A scan first assumes the best: that no column needs a shift, that a covariate has no NULLs if a sample showed
+none, and that a split is even if it seems so. Its own sums tell whether that held, and only the metrics
+for which it did not are scanned again. Each metric's result comes from its last scan alone.
 """
 
 import math
@@ -20,10 +20,11 @@ from cuped_sql.moments.cells import KEY_COLUMNS, Cells, Keys
 from cuped_sql.moments.plan import Learnt, MetricPlan, Plan
 from cuped_sql.sources.base import SMALL_ROWS, Relation
 from cuped_sql.sources.columns import Column
+from cuped_sql.stats.floor import EVEN, Floor, is_even
 from cuped_sql.stats.moments import rounding
 from cuped_sql.warehouse import Dialect, Warehouse
 
-MOST_SCANS = 4  # the first, one for NULLs, one for a shift, and one for a shift that was itself rounded
+MOST_SCANS = 4  # the first, one for NULLs, one for a shift or cubes, and one for a shift that was rounded
 LEAST_VARIANCE_SHARE = 1e-4  # of a mean square: below it, centring cancels more than four digits
 ROUNDING_MARGIN = 1e5  # a variance must also be this many times the rounding of its sums
 SHIFT_PRECISION = 1e-14  # a shift cannot be corrected by a smaller share of itself
@@ -42,9 +43,11 @@ def _scans(warehouse: Warehouse, learnt: Mapping[MetricPlan, Learnt]) -> list[Sc
     return _plan_scans(warehouse.dialect.name, tuple(learnt), tuple(learnt.values()))
 
 
-def prepare(warehouse: Warehouse, plan: Plan, relation: Relation) -> dict[MetricPlan, Learnt]:
-    """Everything that comes before the moments: the cheap refusals first."""
-    complete = _survey(warehouse, plan, relation)
+def prepare(
+    warehouse: Warehouse, plan: Plan, relation: Relation, cubes: bool | None
+) -> dict[MetricPlan, Learnt]:
+    """Everything that comes before the moments, cheap refusals first. A sample settles `cubes` if None."""
+    complete, seems_even = _survey(warehouse, plan, relation)
     small = _small_integers(warehouse, plan) if (relation.rows or 0) > SMALL_ROWS else set()
     if plan.unit and not relation.unique:
         _check_units(warehouse, plan, plan.unit)
@@ -52,6 +55,7 @@ def prepare(warehouse: Warehouse, plan: Plan, relation: Relation) -> dict[Metric
         metric: Learnt(
             complete=tuple(column for column in metric.covariates if column in complete),
             small_integers=tuple(column for column in metric.columns if column in small),
+            cubes=not seems_even if cubes is None else cubes,
         )
         for metric in plan.metrics
     }
@@ -66,19 +70,24 @@ def _distinct(columns: Iterable[Column]) -> list[Column]:
     return list(dict.fromkeys(columns))
 
 
-def _survey(warehouse: Warehouse, plan: Plan, relation: Relation) -> set[Column]:
-    """The covariates that have no NULL in a sample. A key with too many values there is refused."""
+def _survey(warehouse: Warehouse, plan: Plan, relation: Relation) -> tuple[set[Column], bool]:
+    """The covariates that have no NULL in a sample, and whether its split is even.
+
+    A key with too many values there is refused.
+    """
     keys = [column for _, column, _, _ in guards.limited_keys(plan)]
     if relation.sample == relation.sql and len(keys) == 1:  # too many variants show soon enough in the scan
         keys = []
     covariates = _distinct(column for metric in plan.metrics for column in metric.covariates)
     covariates = covariates[: warehouse.dialect.record["max_columns"]]
     if not relation.sample or not (keys or covariates):
-        return set()
-    [counts] = warehouse.rows(warehouse.dialect.survey_query(relation.sample, keys, covariates))
+        return set(), bool(relation.sample)
+    [[ratio, *counts]] = warehouse.rows(warehouse.dialect.survey_query(relation.sample, keys, covariates))
     guards.check_distinct(plan, counts[: len(keys)])
     rows, *present = counts[len(keys) :]
-    return {column for column, count in zip(covariates, present, strict=True) if count == rows}
+    return {column for column, count in zip(covariates, present, strict=True) if count == rows}, (
+        ratio or 1
+    ) <= EVEN
 
 
 def _small_integers(warehouse: Warehouse, plan: Plan) -> set[Column]:
@@ -102,43 +111,58 @@ def _check_units(warehouse: Warehouse, plan: Plan, unit: Column) -> None:
             raise guards.repeated_units(unit, finding)
 
 
-def _caps(warehouse: Warehouse, plan: Plan, scan: Scan) -> Iterator[tuple[MetricPlan, tuple[float, ...]]]:
+def _caps(warehouse: Warehouse, plan: Plan, scan: Scan) -> Iterator[tuple[MetricPlan, Any]]:
     [row] = warehouse.rows(warehouse.dialect.caps_query(plan, scan))
+    # What is not finite becomes 0, and the scan will object to it.
+    values = [value if value is not None and math.isfinite(value) else 0.0 for value in row]
     capped = [source["at"] for source in scan["inputs"].values() if source["winsorize"]]
-    found = dict(zip(capped, zip(row[::2], row[1::2], strict=True), strict=True))
+    found = {at: values[3 * index : 3 * index + 3] for index, at in enumerate(capped)}
     for each in scan["metrics"]:
-        metric, caps = each["metric"], []
-        for column, source in zip(metric.outcomes, each["inputs"], strict=False):
-            cap, makes_constant = found[source["at"]]
-            guards.check_cap(metric, column, cap, makes_constant)
-            caps.append(cap if cap is not None and math.isfinite(cap) else 0.0)  # the scan will object
-        yield metric, tuple(caps)
+        metric, caps = (
+            each["metric"],
+            [found[source["at"]] for source in each["inputs"] if source["winsorize"]],
+        )
+        for column, (*ends, makes_constant) in zip(metric.outcomes, caps, strict=False):
+            guards.check_caps(metric, column, ends, bool(makes_constant))
+        yield metric, tuple((lower, upper) for lower, upper, _ in caps)
 
 
-def count_clusters(warehouse: Warehouse, plan: Plan) -> tuple[dict[str, int], int]:
-    """The clusters that hold each variant, and the clusters in all."""
+def count_clusters(warehouse: Warehouse, plan: Plan) -> tuple[dict[str, int], int, int]:
+    """The clusters that hold each variant, the clusters in all, and their cells by variant and stratum."""
     assert plan.cluster
     rows = warehouse.rows(warehouse.dialect.cluster_counts_query(plan, limits.VARIANTS + 1))
     guards.check_distinct(plan, [len(rows)])
     guards.check_ids("cluster", plan.cluster, sum(row[2] for row in rows))
-    return {row[0]: int(row[1]) for row in rows}, int(rows[0][3]) if rows else 0
+    return (
+        {row[0]: int(row[1]) for row in rows},
+        int(rows[0][3]) if rows else 0,
+        int(sum(row[4] for row in rows)),
+    )
 
 
 def read_cells(
-    warehouse: Warehouse, plan: Plan, learnt: Mapping[MetricPlan, Learnt], sent: list[str]
+    warehouse: Warehouse,
+    plan: Plan,
+    learnt: Mapping[MetricPlan, Learnt],
+    sent: list[str],
+    floored: bool = False,
 ) -> list[Cells]:
     """Every metric's cells, in the plan's order. The queries are added to `sent`."""
     latest: dict[str, Cells] = {}
     for _ in range(MOST_SCANS):
         scanned = [cells for scan in _scans(warehouse, learnt) for cells in _run(warehouse, plan, scan, sent)]
         latest |= {cells.metric.name: cells for cells in scanned}
-        learnt = {cells.metric: revised for cells in scanned if (revised := _revised(cells))}
+        learnt = {cells.metric: revised for cells in scanned if (revised := _revised(cells, floored))}
     return list(latest.values())
 
 
 def _run(warehouse: Warehouse, plan: Plan, scan: Scan, sent: list[str]) -> Iterator[Cells]:
     # With the variant as the only key, a few rows are enough to see that there are too many.
-    most = limits.CELLS if plan.segments or plan.categories or plan.cluster else limits.VARIANTS + 2
+    most = (
+        limits.CELLS
+        if plan.segments or plan.categories or plan.cluster or plan.strata or plan.period
+        else limits.VARIANTS + 2
+    )
     labels = KEY_COLUMNS + len(plan.categories)
     sent.append(warehouse.dialect.cells_query(plan, scan, most + 1))
     table = np.array(warehouse.rows(sent[-1]), dtype=object).reshape(-1, labels + len(scan["sums"]))
@@ -154,7 +178,16 @@ def _run(warehouse: Warehouse, plan: Plan, scan: Scan, sent: list[str]) -> Itera
         yield Cells(each["metric"], each["learnt"], keys, sums)
 
 
-def _revised(cells: Cells) -> Learnt | None:
+def _is_uneven(cells: Cells) -> bool:
+    """Whether the floor could apply to any two variants in any fit."""
+    keys = cells.keys
+    n = np.zeros((len(keys.fits), len(keys.variants)))
+    np.add.at(n, (keys.fit, keys.variant_index), cells.sums["n"])
+    largest_first = np.column_stack([n.max(1, initial=0), n])
+    return bool(n.size) and bool(Floor(is_even(keys.counts.sum(0))).applies(largest_first).any())
+
+
+def _revised(cells: Cells, floored: bool) -> Learnt | None:
     """What the metric has to be scanned again with, if it has to be."""
     if cells.nulls(1) and cells.learnt.complete:
         return replace(cells.learnt, complete=())
@@ -167,4 +200,7 @@ def _revised(cells: Cells) -> Learnt | None:
         mean, square = cells.total(f"sum_{i}") / n, cells.total(f"product_{i}_{i}") / n
         if square - mean * mean < least_share * square and abs(mean) > SHIFT_PRECISION * abs(shift):
             shifts[i - 1] += mean
-    return None if tuple(shifts) == cells.shifts else replace(cells.learnt, shifts=tuple(shifts))
+    cubes = cells.learnt.cubes or (floored and _is_uneven(cells))
+    if tuple(shifts) == cells.shifts and cubes == cells.learnt.cubes:
+        return None
+    return replace(cells.learnt, shifts=tuple(shifts), cubes=cubes)

@@ -12,7 +12,7 @@ from cuped_sql.errors import DataError
 from cuped_sql.moments.batches import Batch
 from cuped_sql.moments.plan import Plan
 from cuped_sql.stats.fit import Scores
-from cuped_sql.stats.moments import Array, divide
+from cuped_sql.stats.moments import Array
 from cuped_sql.stats.variance import LEVERAGE_POWER, Variance, from_sums
 from cuped_sql.warehouse import Dialect, Warehouse
 
@@ -58,19 +58,20 @@ class _Query:
     def _leverage(self, basis: Array, metric: int) -> Terms:
         """Row v has h = v'D'Dv for the orthonormal design D. Each pair of columns is multiplied once."""
         intercept = np.zeros((*basis.shape[:2], 1, basis.shape[-1]))
-        intercept[..., 0, 0] = divide(1, np.sqrt(self.batch.moments.n))
+        intercept[..., 0, 0] = np.sqrt(self.batch.moments.leverage)
         design = np.concatenate([self._on_cells(intercept, metric), self._on_cells(basis, metric)], axis=1)
         hat = design.mT @ design
         upper = np.triu(hat) + np.triu(hat, 1)
         return self._terms([self._terms(row) for row in upper.transpose(1, 2, 0)])
 
     def _on_cells(self, combinations: Array, metric: int) -> Array:
-        """From [B, A, n, P] to [C, n, q], on the numbers that the warehouse has in a row."""
+        """From [S, A, n, P] to [C, n, q], on the numbers that the warehouse has in a row."""
         batch, shape = self.batch, self.batch.shape
         fit, variant = metric * len(batch.fits) + self.fit, shape.variant[self.cells]
-        summed: Array = combinations[fit, variant, :, : shape.summed]
+        stratum = batch.stratum[metric * len(batch.cells) + np.searchsorted(batch.cells, self.cells)]
+        summed: Array = combinations[stratum, variant, :, : shape.summed]
         for level in shape.levels[self.cells].T:
-            summed[..., 0] += combinations[fit, variant, :, level]
+            summed[..., 0] += combinations[stratum, variant, :, level]
         for column, flag in shape.example.flags.items():
             summed[..., flag] += batch.fills[column][fit, None] * summed[..., column]
         return np.where(np.isfinite(summed), summed, 0)
@@ -97,6 +98,8 @@ class _Query:
         if segment := keys.segment[cells[0]]:
             by[f"segment_{segment}"] = keys.value[cells]
         by |= {f"level_{index + 1}": keys.levels[cells, index] for index in shape.example.metric.categories}
+        if keys.is_stratified:
+            by |= {"stratum": keys.stratum[cells], "period": keys.period[cells]}
         literals = {label: dialect.literal(label) for labels in by.values() for label in set(labels)}
         columns = [[literals[label] for label in labels] for labels in by.values()]
         numbers = np.column_stack([self.fit, shape.variant[cells], *map(np.frombuffer, self.coefficients)])
@@ -117,6 +120,7 @@ class SecondPass:
     se_type: str
     batch: Batch
     sent: list[str]
+    nesting: float
 
     def __call__(self, wanted: Sequence[Scores]) -> list[Variance]:
         batch, variants = self.batch, len(self.batch.shape.variants)
@@ -142,7 +146,10 @@ class SecondPass:
                     at = metric * len(batch.fits) + fit[:, None]
                     clusters[at, 0] = of_metric[:, 2:3]
                     clusters[at, 1 + np.array(counted)] = of_metric[:, 3:]
-        return [from_sums(wanted[i].fit, self.se_type, own[i], cross[i], clusters) for i in range(len(own))]
+        return [
+            from_sums(wanted[i].fit, self.se_type, own[i], cross[i], clusters, self.nesting)
+            for i in range(len(own))
+        ]
 
     def _queries(self, scores: int) -> Iterator[tuple[_Query, list[tuple[int, int]]]]:
         """Each with as many (metric, variant) targets as are sure to fit the engine's select list."""
@@ -150,7 +157,9 @@ class SecondPass:
         targets = list(product(range(len(batch.metrics)), range(len(shape.variants))))
         columns_per_target = 2 * scores * (2 * shape.summed + 3) + shape.summed**2
         step = max(1, self.warehouse.dialect.record["max_columns"] // columns_per_target)
-        places = np.column_stack([shape.keys.fit, shape.variant, shape.levels])[batch.cells]
+        places = np.column_stack([shape.keys.fit, shape.variant, shape.keys.stratum_index, shape.levels])[
+            batch.cells
+        ]
         distinct = batch.cells[np.unique(places, axis=0, return_index=True)[1]]
         for segment in np.unique(shape.keys.segment[distinct]):
             cells = distinct[shape.keys.segment[distinct] == segment]

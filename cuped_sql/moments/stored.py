@@ -16,7 +16,8 @@ from cuped_sql.spec.rules import LABEL
 from cuped_sql.stats.moments import Array
 from cuped_sql.warehouse import macros
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+NO_STRATA = {"strata": "none", "stratum": OVERALL, "period": 0}  # which format 1 had no columns for
 WHOLE = 1e-9  # this close to a whole number, a sum of fractions is one
 REMEDY = "Pass all the rows and columns that the query of to_sql, or cuped_sql.moments in dbt, gives."
 
@@ -24,6 +25,15 @@ REMEDY = "Pass all the rows and columns that the query of to_sql, or cuped_sql.m
 def _key_names(plan: Plan) -> list[str]:
     levels = [f"level_{number}" for number in range(1, len(plan.categories) + 1)]
     return ["segment", "segment_value", "variant", *levels, "cluster_id", "switched"]
+
+
+def _numbers(plan: Plan, version: int) -> list[str]:
+    return ["null_units", "repeated_rows", "n_cells", "n_rows", *macros.moments_columns(plan, version)]
+
+
+def _layout(plan: Plan, version: int) -> list[str]:
+    strata = NO_STRATA if version > 1 else ()
+    return ["format_version", "metric", "definition", *_key_names(plan), *strata, *_numbers(plan, version)]
 
 
 def _converted(value: Any, *methods: str) -> Any:
@@ -34,16 +44,18 @@ def _converted(value: Any, *methods: str) -> Any:
     return value
 
 
-def _records(rows: Any, names: list[str]) -> Iterator[dict[str, Any]]:
+def _records(rows: Any, plan: Plan) -> Iterator[dict[str, Any]]:
     """Rows as mappings with lower-case names, from mappings, tuples, a cursor or a frame."""
     rows = _converted(rows, "collect", "to_dicts", "to_pylist", "fetchall")
     if hasattr(type(rows), "itertuples"):  # pandas
         rows = rows.to_dict("records")
     if not isinstance(rows, Iterable) or isinstance(rows, str):
         raise SpecError(f"rows: expected rows or a frame, got {type(rows).__name__}. {REMEDY}")
+    layouts = {str(version): _layout(plan, version) for version in (1, FORMAT_VERSION)}
     for given in rows:
         row = _converted(given, "_asdict", "asDict")
         if not isinstance(row, Mapping):
+            names = layouts.get(str(_label(row[0])), layouts[str(FORMAT_VERSION)])
             if len(row) != len(names):
                 raise DataError(f"rows: a row has {len(row)} columns, not this spec's {len(names)}. {REMEDY}")
             row = dict(zip(names, row, strict=True))
@@ -70,15 +82,18 @@ def _same_definition(found: str, wanted: str) -> bool:
     return found == wanted if "'" in wanted else found.lower() == wanted.lower()
 
 
-def read_stored(plan: Plan, rows: Any) -> list[Cells]:
-    numbers = ["null_units", "repeated_rows", "n_cells", "n_rows", *macros.moments_columns(plan)]
+def read_stored(plan: Plan, rows: Any, *, any_strata: bool) -> list[Cells]:
+    """With `any_strata` the rows' own strata stand, as the spec leaves them to the source."""
     by_metric = defaultdict(list)
-    for record in _records(rows, ["format_version", "metric", "definition", *_key_names(plan), *numbers]):
+    for record in _records(rows, plan):
         found = record.get("format_version", "none")
-        if _label(found) != str(FORMAT_VERSION):
+        if _label(found) not in ("1", str(FORMAT_VERSION)):
             raise DataError(
-                f"rows: format_version is {found}, and this release reads {FORMAT_VERSION}. {REMEDY}"
+                f"rows: format_version is {found}, and this release reads 1 and {FORMAT_VERSION}. {REMEDY}"
             )
+        record["format_version"] = int(float(found))
+        if record["format_version"] == 1:
+            record |= NO_STRATA
         by_metric[_label(record.get("metric"))].append(record)
     if not by_metric:
         raise DataError("rows: there are no rows, so the source had none. Check its filters and dates.")
@@ -88,19 +103,28 @@ def read_stored(plan: Plan, rows: Any) -> list[Cells]:
             message = f"the moments hold only {listing(by_metric)}. Compute them again with this metric."
             raise SpecError(Problem(("metrics", metric.name), message))
         try:
-            cells.append(_cells(plan, metric, by_metric[metric.name], numbers))
+            _check_definition(plan, metric, by_metric[metric.name], any_strata)
+            cells.append(_cells(plan, metric, by_metric[metric.name]))
         except KeyError as error:
             raise DataError(f"rows: the column {error} is absent. {REMEDY}") from None
     return cells
 
 
-def _cells(plan: Plan, metric: MetricPlan, records: list[dict[str, Any]], numbers: list[str]) -> Cells:
-    wanted = macros.metric_definition(plan, metric)
-    for found in {str(record["definition"]) for record in records}:
-        if not _same_definition(found, wanted):
+def _check_definition(
+    plan: Plan, metric: MetricPlan, records: list[dict[str, Any]], any_strata: bool
+) -> None:
+    for version, found in {(record["format_version"], str(record["definition"])) for record in records}:
+        if not _same_definition(found, wanted := macros.metric_definition(plan, metric, version)):
             message = f'the moments are of "{found}", but the spec asks for "{wanted}". Compute them again.'
-            raise SpecError(Problem(("metrics", metric.name), message))
+            raise SpecError(message, at=("metrics", metric.name))
+    wanted = records[0]["strata"] if any_strata else " / ".join(each.label for each in plan.strata) or "none"
+    for found in {str(record["strata"]) for record in records}:
+        if not _same_definition(found, str(wanted)):
+            message = f'the moments have the strata "{found}", and "{wanted}" are wanted. Compute them again.'
+            raise SpecError(message, at=("strata",))
 
+
+def _cells(plan: Plan, metric: MetricPlan, records: list[dict[str, Any]]) -> Cells:
     segments = {label.lower(): i for i, label in enumerate([OVERALL, *(c.label for c in plan.segments)])}
     if absent := set(segments) - {record["segment"].lower() for record in records}:
         raise SpecError(Problem(("segments",), f"the moments have no rows for {listing(absent)}. {REMEDY}"))
@@ -112,9 +136,11 @@ def _cells(plan: Plan, metric: MetricPlan, records: list[dict[str, Any]], number
     table = []
     for each in records:
         labels = [_key(each, name) for name in names]
-        table.append([segments[each["segment"].lower()], *labels, each["switched"], each["n_rows"]])
+        strata = _key(each, "stratum"), _key(each, "period")
+        table.append([segments[each["segment"].lower()], *labels, each["switched"], *strata, each["n_rows"]])
     keys, assigned = Keys.read(np.array(table, dtype=object))
     guards.check_keys(plan, keys)
+    numbers = _numbers(plan, min(record["format_version"] for record in records))
     sums = {name: np.array([each[name] for each in records], dtype=float)[assigned] for name in numbers}
     cells = Cells(metric, _learnt(metric, sums), keys, sums)
 
@@ -132,11 +158,11 @@ def _learnt(metric: MetricPlan, sums: Mapping[str, Array]) -> Learnt:
         return Learnt()
     caps = []
     for i, column in enumerate(metric.outcomes if metric.winsorize else (), 1):
-        caps.append(float(sums[f"cap_{i}"][0]))
-        guards.check_cap(metric, column, caps[-1], bool(sums[f"flat_{i}"].any()))
+        caps.append((float(sums.get(f"lower_cap_{i}", [0])[0]), float(sums[f"cap_{i}"][0])))
+        guards.check_caps(metric, column, caps[-1], bool(sums[f"flat_{i}"].any()))
         if np.ptp(sums[f"cap_{i}"]) > 0:
             raise DataError(
                 f"metrics.{metric.name}.winsorize: these moments have different caps. Use one run's."
             )
     shifts = (sums[f"shift_{i}"][sums[f"count_{i}"].argmax()] for i in range(1, len(metric.columns) + 1))
-    return Learnt(caps=tuple(caps), shifts=tuple(map(float, shifts)))
+    return Learnt(caps=tuple(caps), shifts=tuple(map(float, shifts)), cubes="cube_1" in sums)

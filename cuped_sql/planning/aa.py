@@ -5,11 +5,13 @@ from datetime import date
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from cuped_sql import limits
 from cuped_sql.errors import DataError
 from cuped_sql.moments import scan
 from cuped_sql.moments.batches import BUDGET, Batch, batches
+from cuped_sql.moments.cells import positions
 from cuped_sql.notes import Note
 from cuped_sql.planning.past import in_order, past_plan, planned_shares, untreated
 from cuped_sql.readout.facts import metric_notes
@@ -20,14 +22,15 @@ from cuped_sql.sources.columns import Column
 from cuped_sql.spec import Experiment, rules
 from cuped_sql.spec.experiment import checked
 from cuped_sql.stats.clusters import Clusters
-from cuped_sql.stats.decisions import two_sided
 from cuped_sql.stats.effects import baseline, compare
-from cuped_sql.stats.moments import Array, Moments, divide
+from cuped_sql.stats.floor import Floor, is_even
+from cuped_sql.stats.moments import Array, Moments, divide, sum_by
 from cuped_sql.stats.planning import random_splits, rate_interval
 from cuped_sql.stats.variance import CLUSTERED
 
 BUCKETS = 1_000
 CR2_BUCKETS = 100  # with more, cr1 is as good and far quicker
+MOST_IN_A_TAIL = 0.6  # of alpha, where a half is right
 LEAST_SHARE = 1e-9  # of the units: less is rounding
 OPTIONS = rules.record(
     {"splits": rules.number(0, limits.SPLITS + 1, whole=True), "seed": rules.number(-1, whole=True)}
@@ -42,6 +45,7 @@ class AAResults(PrintedTable):
         **typed(int, "units splits"),
         **typed(float, "alpha false_positive_rate conf_low conf_high"),
         **typed(str, "estimator se_type status notes"),
+        **typed(float, "false_fall_rate false_rise_rate"),
     }
     shown = {  # noqa: RUF012
         "Metric": "{metric}",
@@ -49,6 +53,8 @@ class AAResults(PrintedTable):
         "Alpha": "{alpha:.1%}",
         "False\npositives": "{false_positive_rate:.1%}",
         "95% interval": "{conf_low:.1%} to {conf_high:.1%}",
+        "Falls": "{false_fall_rate:.1%}",
+        "Rises": "{false_rise_rate:.1%}",
         "Status": "{status}",
     }
 
@@ -67,8 +73,10 @@ def aa_test(
     """
     options = OPTIONS.parse({"splits": splits, "seed": seed})
     with opened(source_of(checked(experiment), as_of), connection) as (warehouse, relation):
-        plan = past_plan(experiment, warehouse, relation)
-        learnt = scan.prepare(warehouse, plan, relation)
+        # A random split is alike in every stratum, so it needs none.
+        plan = replace(past_plan(experiment, warehouse, relation), strata=())
+        floored = experiment.se_type == "auto"
+        learnt = scan.prepare(warehouse, plan, relation, cubes=floored)
         randomised = plan.cluster or plan.unit
         bucket = warehouse.dialect.bucket(randomised and randomised.sql, BUCKETS)
         plan = replace(plan, cluster=Column(randomised.label if randomised else "", bucket, "integer"))
@@ -91,23 +99,26 @@ def aa_test(
     elif se_type == "cr2" and buckets > CR2_BUCKETS:
         se_type = "cr1"
 
-    rows = {}
+    rows, floor = {}, Floor(is_even(np.array(shares))) if floored else None
+    shown = "auto" if floored and not experiment.cluster else se_type
     for batch in batches(cells, [group]):
-        p_values = _p_values(batch, arms, experiment.estimator, se_type)
-        for each, p_value, [units] in zip(batch.metrics, p_values, batch.moments.n, strict=True):
-            row = _rate(p_value, experiment.alpha)
-            row |= {"units": round(units), "estimator": experiment.estimator, "se_type": se_type}
+        tails = _lower_tails(batch, arms, experiment.estimator, se_type, floor)
+        for each, tail, [units] in zip(batch.metrics, tails, batch.moments.n, strict=True):
+            row = _rate(tail, experiment.alpha)
+            row |= {"units": round(units), "estimator": experiment.estimator, "se_type": shown}
             advice = [] if row["status"] == "ok" else [Note(row["status"])]
             row["notes"] = [*notes, *metric_notes(each), *advice]
             rows[each.metric.name] = row
     return AAResults(experiment, *in_order(experiment, AAResults.columns, rows))
 
 
-def _p_values(batch: Batch, arms: Array, estimator: str, se_type: str) -> Array:
-    """[metrics, splits], given each bucket's variant in each split."""
+def _lower_tails(batch: Batch, arms: Array, estimator: str, se_type: str, floor: Floor | None) -> Array:
+    """[metrics, splits]: the chance of so low a statistic, given each bucket's variant in each split."""
     size, buckets, variants = batch.shape.size, arms.shape[1], int(arms.max()) + 1
     by_bucket = batch.clusters("cr1")
     grams = by_bucket.gram.reshape(len(batch.metrics), buckets, size * size)
+    bucket = positions(labels := batch.shape.keys.cluster[batch.cells], sorted(set(labels)))
+    cubes = [sum_by(bucket, each.cubes(batch.cells), buckets) for each in batch.metrics]
     # By chance, the variance between buckets is a few percent off that between their units. Every split
     # would share that design effect, so it is divided out. Errors taken between buckets have none.
     design_effect = np.ones(len(grams))
@@ -117,30 +128,37 @@ def _p_values(batch: Batch, arms: Array, estimator: str, se_type: str) -> Array:
         fitted = "unadjusted" if estimator == "unadjusted" else "cuped"
         design_effect = divide(between[fitted], within[fitted])
     step = max(1, BUDGET // (size * size * (buckets if se_type in CLUSTERED else variants) + buckets))
-    p_values = np.empty((len(grams), len(arms)))
+    tails = np.empty((len(grams), len(arms)))
     for first in range(0, len(arms), step):
         some = arms[first : first + step]
         members = (some[:, None] == np.arange(variants)[:, None]).reshape(-1, buckets).astype(float)
         for metric, gram in enumerate(grams):
             shift = np.tile(batch.moments.shift[metric], (len(some), 1))
-            moments = Moments((members @ gram).reshape(-1, variants, size, size), shift, batch.shape.owner)
+            sums = (members @ gram).reshape(-1, variants, size, size)
+            moments = Moments(
+                sums, shift, batch.shape.owner, (members @ cubes[metric]).reshape(len(some), variants, -1)
+            )
             clusters = None
             if se_type in CLUSTERED:
                 cells, cluster = np.tile(gram, (len(some), 1)).reshape(-1, size, size), np.arange(some.size)
-                clusters = Clusters(cells, some.ravel(), cluster, cluster // buckets, se_type)
-            effects = compare(moments, estimator, se_type, clusters).adjusted
+                clusters = Clusters(
+                    cells, some.ravel(), cluster // buckets, cluster, cluster // buckets, se_type
+                )
+            effects = compare(moments, estimator, se_type, clusters, floor).adjusted
             variance = effects.variance[:, 0] * (design_effect[metric] or 1)
             statistic = effects.estimate[:, 0] / np.sqrt(variance)
-            p_values[metric, first : first + step] = two_sided(statistic, effects.df[:, 0])
-    return p_values
+            tails[metric, first : first + step] = special.stdtr(effects.df[:, 0], statistic)
+    return tails
 
 
-def _rate(p_values: Array, alpha: float) -> Row:
-    tested = p_values[np.isfinite(p_values)]
+def _rate(tails: Array, alpha: float) -> Row:
+    tested = tails[np.isfinite(tails)]
     row = {"splits": len(tested), "alpha": alpha}
-    if len(tested) < len(p_values) / 2:
+    if len(tested) < len(tails) / 2:
         return row | {"status": "untestable"}
-    rate = float((tested < alpha).mean())
-    low, high = rate_interval(rate, len(tested))
-    status = "too_many" if low > alpha else "too_few" if high < alpha else "ok"
-    return row | {"false_positive_rate": rate, "conf_low": low, "conf_high": high, "status": status}
+    falls, rises = float((tested < alpha / 2).mean()), float((tested > 1 - alpha / 2).mean())
+    low, high = rate_interval(falls + rises, len(tested))
+    lopsided = rate_interval(max(falls, rises), len(tested))[0] > MOST_IN_A_TAIL * alpha
+    status = "too_many" if low > alpha or lopsided else "too_few" if high < alpha else "ok"
+    rates = {"false_positive_rate": falls + rises, "false_fall_rate": falls, "false_rise_rate": rises}
+    return row | rates | {"conf_low": low, "conf_high": high, "status": status}

@@ -25,7 +25,9 @@ def past_plan(experiment: Experiment, warehouse: Warehouse, relation: Relation) 
     absent = isinstance(variant, str) and not get_close_matches(variant.lower(), known, cutoff=MISSPELT)
     if absent and "variant" not in relation.roles:
         experiment = replace(experiment, variant=None, control=None)
-    return make_plan(replace(experiment, segments=()), warehouse.dialect, relation, warehouse)
+    return make_plan(
+        replace(experiment, segments=(), allocation=None), warehouse.dialect, relation, warehouse
+    )
 
 
 def untreated(experiment: Experiment, plan: Plan, keys: Keys) -> tuple[str, Note]:
@@ -41,7 +43,12 @@ def planned_shares(experiment: Experiment, keys: Keys) -> tuple[float, float]:
     if not experiment.allocation:
         even = 1 / max(2, len(keys.variants))
         return even, even
-    weights, total = dict(experiment.allocation), sum(experiment.allocation.values())
+    # Of a schedule, the last period that compares anything stands for the whole.
+    periods = [{name: weight for name, weight in each.items() if weight} for each in experiment.weights]
+    weights = next((each for each in reversed(periods) if len(each) > 1), None)
+    if not weights:
+        raise SpecError("no period has two variants. Give a weight to a second one.", at=("allocation",))
+    total = sum(weights.values())
     control = next(iter(weights)) if experiment.control is None else experiment.control
     if not (name := guards.match_variant(control, list(weights))):
         message = f'there is no weight for "{control}", only for {listing(weights)}. Add it.'

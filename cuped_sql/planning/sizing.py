@@ -1,6 +1,7 @@
 """Sample size, detectable effect and power, with and without CUPED."""
 
 import math
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -75,7 +76,8 @@ def power(
         plan = past_plan(experiment, warehouse, relation)
         if plan.cluster in plan.categories:
             raise SpecError("cluster: as a category too it would absorb the effect. Remove that covariate.")
-        measured = measure(warehouse, plan, relation, experiment.error_type if plan.cluster else "welch")
+        textbook = replace(experiment, se_type=experiment.error_type if plan.cluster else "welch")
+        measured = measure(warehouse, plan, relation, textbook)
         keys = measured.cells[0].keys
         group, origin = untreated(experiment, plan, keys)
         shares, available = planned_shares(experiment, keys), float(keys.rows[keys.variant == group].sum())

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from cuped_sql import limits
 from cuped_sql.moments.cells import Cells
 from cuped_sql.moments.measured import Measured
@@ -18,7 +20,9 @@ def experiment_notes(experiment: Experiment, measured: Measured, source_notes: S
     notes += source_notes
     if experiment.allocation and measured.mixed_clusters:
         notes.append(Note("mixed_clusters"))
-    if experiment.se_type not in (None, measured.se_type):
+    if keys.is_stratified and (alone := keys.counts[np.count_nonzero(keys.counts, axis=1) == 1].sum()):
+        notes.append(Note("one_variant_strata", units=int(alone)))
+    if measured.nesting:
         notes.append(Note("cr1_stands_in", clusters=limits.CR2_CLUSTERS))
     return notes
 
@@ -26,10 +30,18 @@ def experiment_notes(experiment: Experiment, measured: Measured, source_notes: S
 def metric_notes(cells: Cells) -> list[Note]:
     """What was done to a metric's rows, counted over the whole experiment."""
     metric, notes = cells.metric, []
-    if dropped := round(cells.keys.rows[cells.keys.overall].sum() - cells.total("n")):
+    if still_open := round(cells.total("n_open")):
+        notes.append(Note("open_windows", units=still_open))
+    if dropped := round(cells.keys.rows[cells.keys.overall].sum() - cells.total("n")) - still_open:
         notes.append(Note("dropped", rows=dropped))
-    for column, cap in zip(metric.outcomes, cells.learnt.caps, strict=False):
-        notes.append(Note("capped", column=column.label, cap=cap))
+    for i, (column, (lower, upper)) in enumerate(zip(metric.outcomes, cells.learnt.caps, strict=False), 1):
+        if metric.winsorize and metric.winsorize.upper:
+            notes.append(Note("capped", column=column.label, cap=upper))
+        if metric.winsorize and metric.winsorize.lower:
+            notes.append(Note("capped_below", column=column.label, cap=lower))
+        if capped := round(cells.total(f"capped_{i}")):
+            percent = round(100 * cells.total(f"excess_{i}") / cells.total(f"size_{i}"), 1)
+            notes.append(Note("capped_share", column=column.label, rows=capped, percent=percent))
     for j in cells.flags:
         if cells.total(f"count_{j}"):
             notes.append(Note("null_covariate", column=metric.columns[j - 1].label, rows=cells.nulls(j)))

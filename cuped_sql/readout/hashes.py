@@ -15,7 +15,7 @@ def digest(text: str) -> str:
 
 
 def metric_hashes(experiment: Experiment) -> list[str]:
-    design = experiment.estimate_keys() | {"se_type": experiment.error_type}
+    design = experiment.estimate_keys()
     hashes = []
     for name, metric in experiment.metrics.items():
         design["source"] = _source_keys(experiment, name)

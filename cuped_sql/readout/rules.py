@@ -6,6 +6,7 @@ expressions, which gives dbt the same columns, so they may use only the NumPy fu
 
 from collections.abc import Sequence
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from cuped_sql.stats.moments import Array
 
 SRM_THRESHOLD = 0.001
 BALANCE_THRESHOLD = 0.001  # for the whole experiment, however many metrics it has
+MOST_SWITCHERS = 0.01  # of the units
+NOTABLE_FLOOR = 1.05  # times the standard error
 
 
 class Columns(SimpleNamespace):
@@ -29,6 +32,10 @@ class Columns(SimpleNamespace):
         """How many p-values each row's family has."""
         counts: Array = np.bincount(family, np.isfinite(p_value))[family].astype(int)
         return counts
+
+    def least(self, values: Array) -> Array:
+        """Over all the rows, and NaN if none has a value."""
+        return np.full(len(values), np.fmin.reduce(values))
 
     def corrected(self, p_value: Array, correction: str, family: Array, test: Sequence[Array] = ()) -> Array:
         """Within each family, numbered from 0. Rows that agree in every column of `test` count as one."""
@@ -52,13 +59,17 @@ def read_out(row: Columns) -> None:
     _lifts(row)
     correct(row)
     judge(row)
+    _explain_withholding(row)
 
 
 def _effects(row: Columns) -> None:
-    is_ok = row.status == "ok"
+    is_ok = row.solved_status == "ok"
+    is_waiting = ~is_ok & (row.first_due != "")
+    row.status = _first_match((is_waiting, "waiting"), otherwise=row.solved_status)
+    row.note("waiting", is_waiting, day=row.first_due)
     row.conf_level = 1 - row.alpha
     # The mean of one unit, or of one cluster, would give away that unit's own value.
-    has_clusters_enough = row.status != "too_few_clusters"
+    has_clusters_enough = row.solved_status != "too_few_clusters"
     row.mean_control = np.where(has_clusters_enough & (row.n_control > 1), row.control_mean, np.nan)
     row.mean_treatment = np.where(has_clusters_enough & (row.n_treatment > 1), row.treatment_mean, np.nan)
     row.statistic = row.estimate / row.std_error
@@ -82,6 +93,9 @@ def _effects(row: Columns) -> None:
     row.heterogeneity_p_value = np.where(is_ok, row.heterogeneity_tail, np.nan)
     row.note("covariate_left_out", is_ok & (row.unused_covariates != ""), columns=row.unused_covariates)
     row.note("borrowed_variance", is_ok & (row.borrowed_variance == 1))
+    row.note(
+        "variance_floor", row.floor_factor > NOTABLE_FLOOR, percent=np.floor(100 * row.floor_factor - 99.5)
+    )
 
 
 def _lifts(row: Columns) -> None:
@@ -123,7 +137,16 @@ def judge(row: Columns) -> None:
     low = np.where(row.running, row.conf_low_seq, row.conf_low)
     high = np.where(row.running, row.conf_high_seq, row.conf_high)
     p_value = np.where(row.running, row.p_value_seq_adj, row.p_value_adj)
-    is_withheld = row.srm_p_value < SRM_THRESHOLD
+    row.worst_balance = row.least(row.balance_p_value_adj)
+    row.cause = _first_match(
+        (row.switcher_share > MOST_SWITCHERS, "switchers"),
+        (row.srm_p_value < SRM_THRESHOLD, "sample_ratio"),
+        (row.worst_balance < BALANCE_THRESHOLD, "balance"),
+        (row.stalled_on != "", "stalled"),
+        otherwise="",
+    )
+    row.withheld_because = _first_match((row.cause == "", None), otherwise=row.cause)
+    is_withheld = row.cause != ""
     row.verdict = _first_match(
         (row.status != "ok", "no_estimate"),
         (is_withheld, "withheld"),
@@ -146,8 +169,14 @@ def judge(row: Columns) -> None:
     row.conf_high_unadjusted = row.estimate_unadjusted + margin
 
 
-def _first_match(*cases: tuple[Array, str | None], otherwise: str) -> Array:
-    labels: Array = np.array(otherwise, object)
+def _explain_withholding(row: Columns) -> None:
+    for cause in "switchers", "sample_ratio", "balance":
+        row.note(f"withheld_{cause}", row.cause == cause)
+    row.note("withheld_stalled", row.stalled_on != "", day=row.stalled_on)
+
+
+def _first_match(*cases: tuple[Array, str | None], otherwise: Any) -> Array:
+    labels: Array = np.array(otherwise, object) if isinstance(otherwise, str) else otherwise
     for condition, label in reversed(cases):
         labels = np.where(condition, np.array(label, object), labels)
     return labels

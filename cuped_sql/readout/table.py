@@ -50,7 +50,7 @@ ADDED_COLUMNS = {
     **typed(str, "metric_hash note_codes correction"),
     **typed(int, "comparisons assigned_control assigned_treatment"),
     **typed(float, "conf_low_unadjusted conf_high_unadjusted balance_p_value_adj heterogeneity_p_value_adj"),
-    "heterogeneity_verdict": str,
+    **typed(str, "heterogeneity_verdict withheld_because"),
 }
 COLUMNS = FIRST_COLUMNS | ADDED_COLUMNS
 
@@ -138,10 +138,10 @@ class Readout(Table):
 
     @cached_property
     def split(self) -> dict[str, tuple[int, float | None]]:
-        """By variant, control first: its count in the sample-ratio test, and its planned share."""
+        """By variant, control first: its count in the sample-ratio test, and any one planned share."""
         counts = {self.rows[0]["control"]: self.rows[0]["assigned_control"]}
         counts |= {row["variant"]: row["assigned_treatment"] for row in self.rows}
-        weights = self.experiment.allocation or {}
+        weights = self.experiment.weights[0] if len(self.experiment.weights) == 1 else {}
         shares = {
             match_variant(name, list(counts)) or name: weight / sum(weights.values())
             for name, weight in weights.items()

@@ -14,10 +14,12 @@ from cuped_sql.notes import Note, sentences
 from cuped_sql.readout import rules
 from cuped_sql.readout.facts import experiment_notes, metric_notes
 from cuped_sql.readout.hashes import metric_hashes
+from cuped_sql.readout.split import sample_ratio
 from cuped_sql.readout.table import COLUMNS, Row
 from cuped_sql.spec import OVERALL, Experiment
 from cuped_sql.stats import checks, decisions
 from cuped_sql.stats.effects import Comparison, compare
+from cuped_sql.stats.floor import Floor, is_even
 from cuped_sql.stats.moments import Array, divide
 
 Tabulated = tuple[list[Row], list[tuple[Note, ...]]]
@@ -33,10 +35,12 @@ def tabulate(
     as_of: date | None,
     running: bool,
 ) -> Tabulated:
-    plan = measured.plan
-    variants = guards.order_variants(plan, experiment.control, measured.cells[0].keys)
-    row = _solved(experiment, measured, variants)
+    plan, keys = measured.plan, measured.cells[0].keys
+    variants = guards.order_variants(plan, experiment.control, keys)
     assigned = np.array([measured.assigned(name) for name in variants])
+    row = _solved(
+        experiment, measured, variants, Floor(is_even(assigned)) if experiment.se_type == "auto" else None
+    )
 
     row.experiment, row.as_of, row.running = experiment.name, as_of, running
     row.alpha, row.correction, row.planned_units = (
@@ -50,16 +54,18 @@ def tabulate(
     row.segment = _pick([OVERALL, *(column.label for column in plan.segments)], row.segment_index)
     row.control, row.variant = variants[0], _pick(variants, row.variant_index)
     row.assigned_control, row.assigned_treatment = int(assigned[0]), assigned[row.variant_index]
-    row.estimator, row.se_type = np.where(row.shared_slopes, "cuped", experiment.estimator), measured.se_type
+    row.estimator = np.where(row.shared_slopes, "cuped", experiment.estimator)
+    row.se_type = measured.se_type if plan.cluster else experiment.se_type
     row.p_value = decisions.two_sided(row.estimate / row.std_error, row.df)
     row.critical = decisions.critical(row.df, experiment.alpha)
-    row.srm_p_value = _sample_ratio(experiment, measured, variants)
+    row.srm_p_value, split_notes = sample_ratio(experiment, measured, variants)
+    row.switcher_share = 0 if keys.accepts_switchers else keys.switched / (keys.switched + keys.counts.sum())
     row.heterogeneity_tail = _heterogeneity(row) if plan.segments else np.nan
 
-    shared = experiment_notes(experiment, measured, source_notes)
+    shared = experiment_notes(experiment, measured, source_notes) + split_notes
     by_metric = [(*shared, *metric_notes(cells)) for cells in measured.cells]
     row.row_notes = [by_metric[index] for index in row.metric_index.tolist()]
-    row.note("shared_slopes", row.shared_slopes & (row.status == "ok"))
+    row.note("shared_slopes", row.shared_slopes & (row.solved_status == "ok"))
     rules.read_out(row)
     texts = {notes: sentences(notes) for notes in set(row.row_notes)}
     codes = {notes: ",".join({note.code: None for note in notes}) or None for notes in texts}
@@ -92,14 +98,6 @@ def _pick(labels: Sequence[str], index: Array) -> Array:
     return picked
 
 
-def _sample_ratio(experiment: Experiment, measured: Measured, variants: Sequence[str]) -> float:
-    if not experiment.allocation:
-        return np.nan
-    weights = guards.match_allocation(experiment.allocation, variants)
-    counts = [measured.assigned(name) for name in weights]
-    return checks.sample_ratio(np.array(counts), np.array(list(weights.values())))
-
-
 def _heterogeneity(row: rules.Columns) -> Array:
     keys = [row.metric_index, row.segment_index, row.variant_index]
     group = np.ravel_multi_index(keys, [key.max() + 1 for key in keys])
@@ -107,26 +105,38 @@ def _heterogeneity(row: rules.Columns) -> Array:
     return checks.heterogeneity(row.estimate, row.std_error, row.df, size, group)
 
 
-def _solved(experiment: Experiment, measured: Measured, variants: Sequence[str]) -> rules.Columns:
-    """Every batch's columns, end to end and in the order of the spec's metrics."""
+def _solved(
+    experiment: Experiment, measured: Measured, variants: Sequence[str], floor: Floor | None
+) -> rules.Columns:
+    """Every batch's columns, end to end and in the order of the results."""
     order = {name: index for index, name in enumerate(experiment.metrics)}
+    # Each variant has strata weights of its own against control, so it gets a fit of its own.
+    by_pairs = measured.cells[0].keys.is_stratified
     parts = []
-    for batch in batches(measured.cells, variants, own_slopes=experiment.estimator == "lin"):
-        found = compare(batch.moments, experiment.estimator, measured.se_type, measured.sandwich(batch))
-        parts.append(_places(batch, order) | _estimates(experiment, measured.plan, batch, found))
+    for group in [[variants[0], other] for other in variants[1:]] if by_pairs else [list(variants)]:
+        for batch in batches(measured.cells, group, own_slopes=experiment.estimator == "lin"):
+            found = compare(
+                batch.moments, experiment.estimator, measured.se_type, measured.sandwich(batch), floor
+            )
+            parts.append(
+                _places(batch, order, variants) | _estimates(experiment, measured.plan, batch, found)
+            )
     columns = {name: np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]}
-    by_metric = np.argsort(columns["metric_index"], kind="stable")
-    return rules.Columns(**{name: values[by_metric] for name, values in columns.items()})
+    in_order = np.lexsort([columns[name] for name in ("variant_index", "fit_index", "metric_index")])
+    return rules.Columns(**{name: values[in_order] for name, values in columns.items()})
 
 
-def _places(batch: Batch, order: Mapping[str, int]) -> dict[str, Array]:
+def _places(batch: Batch, order: Mapping[str, int], variants: Sequence[str]) -> dict[str, Array]:
     """Each [metrics, fits, V - 1]."""
     segment, value = zip(*batch.shape.keys.fits[batch.fits.start : batch.fits.stop], strict=True)
     places = {
         "metric_index": np.array([order[each.metric.name] for each in batch.metrics])[:, None, None],
         "segment_index": np.array(segment)[:, None],
         "segment_value": np.array(value, object)[:, None],
-        "variant_index": np.arange(1, len(batch.shape.variants)),
+        "fit_index": np.array(batch.fits)[:, None],
+        "variant_index": np.array([variants.index(name) for name in batch.shape.variants[1:]]),
+        "first_due": np.array([each.first_day("first_due")[batch.fits] for each in batch.metrics])[..., None],
+        "stalled_on": np.array([each.first_day("stalled")[:1] for each in batch.metrics])[..., None],
     }
     return dict(zip(places, np.broadcast_arrays(*places.values()), strict=True))
 
@@ -137,7 +147,7 @@ def _estimates(experiment: Experiment, plan: Plan, batch: Batch, found: Comparis
     std_error, control_error = np.sqrt(effects.variance), np.sqrt(effects.control_variance)
     has_theta = [_opens_with_a_number(experiment, each.metric.name) for each in batch.metrics]
     return {
-        "status": effects.status,
+        "solved_status": effects.status,
         "n_control": np.broadcast_to(n[:, :1], std_error.shape),
         "n_treatment": n[:, 1:],
         "control_mean": effects.mean_control,
@@ -153,6 +163,7 @@ def _estimates(experiment: Experiment, plan: Plan, batch: Batch, found: Comparis
         "balance_tail": found.balance_p_value,
         "unused_covariates": _unused_covariates(plan, batch, effects.kept),
         "borrowed_variance": effects.borrowed_variance,
+        "floor_factor": effects.floor_factor,
         "shared_slopes": effects.shared_slopes,
     }
 

@@ -22,6 +22,7 @@ def with_verdicts(experiment: Experiment, stored: Sequence[Row]) -> list[Row]:
     better = {name: metric.better for name, metric in experiment.metrics.items()}
     row.better = np.array([better.get(name) for name in row.metric])
     row.running, row.correction, row.alpha = False, experiment.correction, 1 - row.conf_level
+    row.switcher_share, row.stalled_on = 0, ""
     stored_p_value_adj = row.p_value_adj
     rules.correct(row)
     row.p_value_adj = stored_p_value_adj

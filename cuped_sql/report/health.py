@@ -16,12 +16,14 @@ MOST_NOTES = 20
 class Check(NamedTuple):
     name: str
     state: str
-    """One of passed, warning, failed and not tested."""
+    """One of passed, failed and not tested."""
     detail: str
 
 
 def checks(results: Readout) -> list[Check]:
-    return [_sample_ratio(results), _balance(results)]
+    switchers = [note for note in results.notes[0] if note.code == "withheld_switchers"]
+    failed = [Check("Switchers", "failed", f"There are {note}.") for note in switchers]
+    return [_sample_ratio(results), _balance(results), *failed]
 
 
 def scope(results: Readout) -> str:
@@ -46,7 +48,9 @@ def split(results: Readout) -> list[tuple[str, str, str, str]]:
 
 
 def experiment_notes(results: Readout) -> list[Note]:
-    return [note for note in results.notes[0] if note.code in ON_THE_EXPERIMENT]
+    """But for those that a check stands for."""
+    notes = [note for note in results.notes[0] if note.code in ON_THE_EXPERIMENT]
+    return [note for note in notes if not note.code.startswith("withheld_")]
 
 
 def left_out(results: Readout) -> list[str]:
@@ -99,7 +103,8 @@ def _sample_ratio(results: Readout) -> Check:
         "Sample ratio",
         "failed",
         f"The split is not the planned one ({p_value}), so the groups may not be comparable and "
-        "verdicts are withheld. Look for a fault in assignment or logging.",
+        "verdicts are withheld. Look for a fault in assignment or logging. "
+        "If the split was changed on purpose, give allocation as a schedule.",
     )
 
 
@@ -114,7 +119,8 @@ def _balance(results: Readout) -> Check:
         return Check("Balance", "passed", f"The groups looked alike beforehand ({evidence}).")
     return Check(
         "Balance",
-        "warning",
-        f"The groups differ in the covariates of {listed(results.unbalanced_metrics)} ({evidence}). "
-        "Check that assignment was random and that the covariates were fixed before it.",
+        "failed",
+        f"The groups differ in the covariates of {listed(results.unbalanced_metrics)} ({evidence}), "
+        "so verdicts are withheld. Check that assignment was random, that a split which changed has strata, "
+        "and that no event after assignment, such as one in another time zone, counts as before it.",
     )

@@ -12,7 +12,7 @@ from cuped_sql.spec import OVERALL
 FEWEST_VALUES, MOST_VALUES = 3, 30
 HETEROGENEITY = {
     "no_estimate": "Too few values have an estimate to test whether the effect differs.",
-    "withheld": "No verdict on whether the effect differs, because the sample-ratio test failed.",
+    "withheld": "No verdict on whether the effect differs, because a check of the data failed.",
     "unclear": "Differences could be chance ({}).",
     "may_differ": "The effect may differ between these values ({}), but this test holds only at the end.",
     "differs": "The effect differs between these values ({}).",

@@ -12,6 +12,7 @@ NEGLIGIBLE_SAVING = 0.005
 NEARLY_ALL = 0.99
 CORRECTIONS = {"holm": "Holm", "bh": "Benjamini-Hochberg", "bonferroni": "Bonferroni"}
 STATUSES = {
+    "waiting": "Too few units have a finished window yet.",
     "no_control": "There are no control units to compare with.",
     "too_few_units": "There are too few units to estimate an effect.",
     "too_few_clusters": "There are too few clusters to estimate an effect.",
@@ -19,12 +20,18 @@ STATUSES = {
     "zero_denominator": "The ratio's denominator is zero.",
     "out_of_range": "The values are too large or too small to compute with.",
 }
+CAUSES = {
+    "switchers": "many units were seen in two variants",
+    "sample_ratio": "the sample-ratio test failed",
+    "balance": "the balance test failed",
+    "stalled": "the metric's events stopped arriving",
+}
 MEANINGS = {
     "better": "the metric moved the way you want, by more than chance explains",
     "worse": "the metric moved the wrong way, by more than chance explains",
     "borderline": "the interval excludes zero, but with this many comparisons it could be chance",
     "unclear": "the effect may lie either side of zero; the interval rules out only what is outside it",
-    "withheld": "the sample-ratio test failed, so the groups may not be comparable",
+    "withheld": "a check of the data failed, so the numbers may mislead",
     "no estimate": "the data cannot give one",
 }
 
@@ -108,7 +115,7 @@ class Finding:
             case "no estimate":
                 return STATUSES.get(self.row["status"], f"The status is {self.row['status']}.")
             case "withheld":
-                return "No verdict, because the sample-ratio test failed."
+                return f"No verdict, because {CAUSES[self.row['withheld_because']]}."
             case "unclear" if not self.interval:
                 return "There are too few units to rule out any effect."
             case "unclear":

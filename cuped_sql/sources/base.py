@@ -32,8 +32,6 @@ class Relation:
     """A part of it that is cheap to read. A view or a query has none: it might have to run whole."""
     rows: int | None = None
     """Roughly, where it is a stored table."""
-    switched: str | None = None
-    """SQL that is true for units whose variant is NULL because they were seen in two."""
     notes: Sequence[Note] = ()
     roles: Mapping[str, str] = field(default_factory=dict)
     """For units from raw tables: the SQL of their "unit" and "variant", whatever the spec calls them."""
@@ -46,6 +44,8 @@ class Relation:
     """For a text file, whose columns have no types: by a spec's name, its SQL as a label and as a number."""
     doubts_spellings: bool = False
     """Whether variants that differ only in letter case or spaces are refused."""
+    markers: Sequence[str] = ()
+    """Where `columns` is None: the columns named cuped_... that units from raw tables have."""
 
 
 @dataclass(frozen=True)

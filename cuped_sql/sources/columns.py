@@ -26,6 +26,12 @@ class Resolver:
         self.dialect, self.relation, self.warehouse = dialect, relation, warehouse
         self.problems: list[Problem] = []
         self._expressions: dict[str, Kind] = {}
+        names = relation.markers if relation.columns is None else relation.columns
+        self.markers = {name.lower(): name for name in names if name.lower().startswith("cuped_")}
+
+    def marker(self, name: str) -> Column | None:
+        """One of the columns by which a table of units from raw tables says more about them."""
+        return self.column(self.markers[name.lower()]) if name.lower() in self.markers else None
 
     def column(self, spec: ColumnSpec, *place: str | int) -> Column:
         if isinstance(spec, Mapping):

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 from cuped_sql import limits
 from cuped_sql.errors import Place, Problem, SpecError, nearest
 from cuped_sql.spec import rules
+from cuped_sql.spec.design import ALLOCATION, WINSORIZE, Weights, Winsorize
 from cuped_sql.spec.names import ColumnSpec
 from cuped_sql.spec.raw import RawSource
 from cuped_sql.spec.record import REQUIRED, Record, key
@@ -15,7 +16,7 @@ from cuped_sql.spec.rules import COLUMN, LABEL, TEXT, Rule
 from cuped_sql.spec.sources import SOURCE
 
 ESTIMATORS = ("cuped", "lin", "three_step", "unadjusted")
-SE_TYPES = ("welch", "classical", "hc0", "hc1", "hc2", "hc3", "cr1", "cr2")
+SE_TYPES = ("auto", "welch", "classical", "hc0", "hc1", "hc2", "hc3", "cr1", "cr2")
 CORRECTIONS = ("holm", "bh", "bonferroni", "none")
 MISSING = ("error", "zero", "drop")
 COVARIATE = rules.either(TEXT, sql=rules.SQL, category=rules.single("category", COLUMN))
@@ -37,7 +38,7 @@ class Use(NamedTuple):
     """One mention of a column in a spec."""
 
     place: Place
-    role: Literal["variant", "unit", "cluster", "segment", "outcome", "covariate", "category"]
+    role: Literal["variant", "unit", "cluster", "stratum", "segment", "outcome", "covariate", "category"]
     column: ColumnSpec
 
 
@@ -51,10 +52,14 @@ class Metric(Record):
         rules.list_of(COVARIATE, limits.COVARIATES), "Columns fixed before assignment."
     )
     missing: str = key(rules.choice(*MISSING), "What a NULL in value or per means.", "error")
-    winsorize: float | None = key(rules.number(0, 1), "Cap the outcome at this quantile.")
+    winsorize: Any = key(WINSORIZE, "Cap outliers at these quantiles. A number alone is the upper one.")
     better: str = key(
         rules.choice("higher", "lower"), "The direction that is a gain.", "higher", changes_estimate=False
     )
+
+    @property
+    def caps(self) -> Winsorize | None:
+        return Winsorize(upper=self.winsorize) if isinstance(self.winsorize, float) else self.winsorize
 
     def uses(self, name: str) -> Iterator[Use]:
         place = ("metrics", name)
@@ -91,10 +96,12 @@ class Experiment(Record):
     variant: ColumnSpec | None = key(COLUMN, "The column that holds each unit's variant.")
     control: str | float | bool | None = key(LABEL, "The variant that the others are compared with.")
     unit: ColumnSpec | None = key(COLUMN, "The unit's id. Each must be on one row.", changes_estimate=False)
-    allocation: Mapping[Any, float] | None = key(
-        rules.mapping_of(rules.number(0), limits.VARIANTS),
-        "Planned weight by variant.",
-        changes_estimate=False,
+    allocation: Weights | Sequence[Mapping[str, Any]] | None = key(
+        ALLOCATION, "Planned weight by variant, or a schedule of such weights.", changes_estimate=False
+    )
+    strata: Sequence[ColumnSpec] | None = key(
+        rules.list_of(COLUMN, limits.STRATA),
+        "Columns within whose values variants are compared. Raw tables default to the day of assignment.",
     )
     metrics: Mapping[str, Metric] = key(
         rules.mapping_of(METRIC, limits.METRICS), "The outcomes, by name.", REQUIRED, changes_estimate=False
@@ -107,7 +114,7 @@ class Experiment(Record):
     )
     cluster: ColumnSpec | None = key(COLUMN, "The unit of randomisation, when rows are finer.")
     estimator: str = key(rules.choice(*ESTIMATORS), "How the covariates adjust the effect.", "cuped")
-    se_type: str | None = key(rules.choice(*SE_TYPES), "The standard error: welch, or cr2 with cluster.")
+    se_type: str = key(rules.choice(*SE_TYPES), "The standard error.", "auto")
     alpha: float = key(rules.number(0, 1), "Intervals have level 1 - alpha.", 0.05, changes_estimate=False)
     correction: str = key(rules.choice(*CORRECTIONS), "For many comparisons.", "holm", changes_estimate=False)
     planned_units: int = key(
@@ -124,8 +131,6 @@ class Experiment(Record):
     )
 
     def __post_init__(self) -> None:
-        if self.cluster and str(self.se_type).strip().lower() == "welch":  # whose form for clusters is cr2
-            object.__setattr__(self, "se_type", None)
         super().__post_init__()
         if isinstance(self.source, RawSource) and self.source.pre_days:
             metrics = {name: self._with_pre_period(name, each) for name, each in self.metrics.items()}
@@ -165,8 +170,22 @@ class Experiment(Record):
 
     @property
     def error_type(self) -> str:
-        """`se_type`, or its default for this design."""
-        return self.se_type or ("cr2" if self.cluster else "welch")
+        """The formula behind `se_type`. For clusters, welch is cr2. auto is welch with a floor."""
+        return self.se_type if self.se_type not in ("auto", "welch") else "cr2" if self.cluster else "welch"
+
+    @property
+    def period_starts(self) -> list[str]:
+        """The times at which the planned split changes."""
+        return (
+            [period["from"] for period in self.allocation[1:]] if isinstance(self.allocation, tuple) else []
+        )
+
+    @property
+    def weights(self) -> list[Weights]:
+        """The planned split in each period."""
+        if isinstance(self.allocation, Sequence):
+            return [period["weights"] for period in self.allocation]
+        return [self.allocation] if self.allocation else []
 
     def uses(self) -> Iterator[Use]:
         """Every column that the analysis looks up."""
@@ -176,6 +195,8 @@ class Experiment(Record):
             yield Use(("unit",), "unit", self.unit)
         for index, segment in enumerate(self.segments):
             yield Use(("segments", index), "segment", segment)
+        for index, stratum in enumerate(self.strata or ()):
+            yield Use(("strata", index), "stratum", stratum)
         if self.cluster:
             yield Use(("cluster",), "cluster", self.cluster)
         for name, metric in self.metrics.items():
@@ -232,8 +253,18 @@ class Experiment(Record):
         if self.estimator == "three_step" and self.error_type not in ("welch", "classical"):
             reason = f"ends in a t-test, so it has no regression for {self.error_type} to act on"
             yield Problem(("estimator",), f"three_step {reason}. Use cuped.")
-        if self.allocation and len(self.allocation) < 2:
+        if self.allocation and len({name for weights in self.weights for name in weights}) < 2:
             yield Problem(("allocation",), "one variant is not a split. Give a weight for every variant.")
+        if self.period_starts and self.strata == ():
+            yield Problem(
+                ("strata",), "a split that changes would bias a result with no strata. Remove this key."
+            )
+        if self.period_starts and self.cluster:
+            remedy = "Remove allocation, and give the period in which each cluster was assigned as strata."
+            yield Problem(("allocation",), f"a schedule counts units, and cannot test clusters. {remedy}")
+        for index, stratum in enumerate(self.strata or ()):
+            if stratum == self.variant:
+                yield Problem(("strata", index), "within one variant there is nothing to compare. Remove it.")
         for index, segment in enumerate(self.segments):
             if segment == "all":
                 remedy = "Write {sql: '\"all\"'} for a column of that name."

@@ -102,10 +102,10 @@ def choice(*options: str) -> Rule:
     return Rule(parse, {"enum": list(options)})
 
 
-def number(above: float, below: float = math.inf, *, whole: bool = False) -> Rule:
-    """A number strictly between two bounds."""
-    what = f"a {'whole ' if whole else ''}number above {above:g}"
-    schema = {"type": "integer" if whole else "number", "exclusiveMinimum": above}
+def number(above: float, below: float = math.inf, *, whole: bool = False, or_equal: bool = False) -> Rule:
+    """A number strictly between two bounds, or with `or_equal` also at the lower one."""
+    what = f"a {'whole ' if whole else ''}number {'from' if or_equal else 'above'} {above:g}"
+    schema = {"type": "integer" if whole else "number", "minimum" if or_equal else "exclusiveMinimum": above}
     if below < math.inf:
         what += f" and below {below:g}"
         schema["exclusiveMaximum"] = below
@@ -114,7 +114,7 @@ def number(above: float, below: float = math.inf, *, whole: bool = False) -> Rul
         if isinstance(value, bool) or not isinstance(value, Real):
             raise expected(what, value)
         parsed = float(value)
-        if not above < parsed < below or (whole and parsed % 1):
+        if not (above < parsed < below or (or_equal and parsed == above)) or (whole and parsed % 1):
             raise expected(what, value)
         return int(parsed) if whole else parsed
 

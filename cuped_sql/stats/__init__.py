@@ -4,6 +4,7 @@ Everything is solved as a batch. Shapes use these letters:
 
     B  fits, such as one per metric and segment value
     V  variants, control first (A where rows are summed over them, T where one is the target)
+    S  strata of all the fits together; without strata, the fits themselves
     m  outcomes: 1, or 2 for a ratio
     k  covariates, with NULL flags and category levels
     P  1 + m + k, the length of a row v = (1, outcomes, covariates)

@@ -4,9 +4,10 @@ import numpy as np
 from scipy import special
 
 from cuped_sql.stats.decisions import two_sided
-from cuped_sql.stats.moments import Array, Moments, divide, whiten
+from cuped_sql.stats.moments import Array, Moments, divide, sum_by, whiten
 from cuped_sql.stats.variance import Variance
 
+STRAYS = 0.5  # the units expected in a variant that is switched off, as clocks are never quite in step
 THIN_BIAS = 0.2  # values are thin once t's tails alone add this many standard deviations to Cochran's Q
 PRIOR_DF = 10  # the weight of the typical variance in a thin value's own
 LEAST_DF_ABOVE_2 = 0.5  # up to 2 degrees of freedom t has no variance
@@ -17,8 +18,36 @@ def _chi_square(statistic: Array, df: Array) -> Array:
 
 
 def sample_ratio(counts: Array, weights: Array) -> float:
-    expected = counts.sum() * weights / weights.sum()
-    return float(special.chdtrc(len(counts) - 1, ((counts - expected) ** 2 / expected).sum()))
+    """Pearson's test of counts [periods, V] against each period's planned weights."""
+    totals = counts.sum(1, keepdims=True)
+    expected = totals * weights / weights.sum(1, keepdims=True)
+    statistic = divide((counts - expected) ** 2, np.where(weights > 0, expected, STRAYS)).sum()
+    df = ((weights > 0).sum(1) - 1) @ (totals[:, 0] > 0)
+    return float(special.chdtrc(max(df, 1), statistic))
+
+
+def same_split(counts: Array, period: Array) -> float:
+    """The test that counts [strata, V] are split alike within each period, or NaN if none has two.
+
+    Where counts are small, Pearson's statistic rejects too often at uneven splits, and the likelihood
+    ratio at even ones. The smaller of them does at neither.
+    """
+    by_period = sum_by(period, counts, int(period.max()) + 1)
+    expected = counts.sum(1, keepdims=True) * divide(by_period, by_period.sum(1, keepdims=True))[period]
+    pearson = divide((counts - expected) ** 2, expected).sum()
+    likelihood_ratio = 2 * special.xlogy(counts, divide(counts, expected)).sum()
+    df = np.maximum(np.bincount(period) - 1, 0) @ ((by_period > 0).sum(1) - 1)
+    return float(_chi_square(np.maximum(min(pearson, likelihood_ratio), 0), df))
+
+
+def sharpest_change(counts: Array, period: Array) -> int:
+    """The row of counts [strata, V] from which on a variant's share differs most from before in its period."""
+    totals = sum_by(period, counts, int(period.max()) + 1)
+    earlier = counts.cumsum(0) - counts - (totals.cumsum(0) - totals)[period]
+    before, units = earlier.sum(1, keepdims=True), totals.sum(1, keepdims=True)[period]
+    shares = totals[period] / units
+    variance = shares * (1 - shares) * before * (1 - before / units)
+    return int(np.where(counts > 0, divide((earlier - before * shares) ** 2, variance), 0).max(1).argmax())
 
 
 def balance(moments: Moments) -> Array:
@@ -28,10 +57,10 @@ def balance(moments: Moments) -> Array:
     would be 0 for each rare level that it happens to lack.
     """
     pairs, x = moments.pairs(), moments.x
-    both, n = pairs.pooled, pairs.n
-    whitener = whiten(both.scatter[:, 0, x, x], both.noise[:, 0, x])
+    n, size = pairs.n, pairs.effective_n
+    whitener = whiten(pairs.randomised_scatter[:, 0, x, x], pairs.pooled.noise[:, 0, x])
     difference = pairs.centre[:, 1, x] - pairs.centre[:, 0, x]
-    scale = divide(n.prod(1) * (n.sum(1) - 1), n.sum(1))
+    scale = divide(size.prod(1), size.sum(1)) * (n.sum(1) - 1)
     statistic = ((whitener @ difference[..., None]) ** 2).sum((1, 2)) * scale
     df = np.where(n.min(1) > 1, whitener.any(-1).sum(-1), 0)
     return _chi_square(statistic, df).reshape(len(moments.n), -1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cuped_sql.stats import checks, variance
 from cuped_sql.stats.fit import Fit, Scores, mean_scores, pooled_mean_scores, solve, variant_mean_scores
+from cuped_sql.stats.floor import Floor
 from cuped_sql.stats.moments import Array, Moments
 from cuped_sql.stats.variance import CLUSTERED, Sandwich, Variance
 
@@ -33,6 +34,8 @@ class Effects:
     """[B, V - 1, k]: whether each covariate is in both variants' fit."""
     borrowed_variance: Array
     """Whether a variant with no variance was given the other's."""
+    floor_factor: Array
+    """By how much the floor multiplied the standard error."""
     shared_slopes: Array
     """Whether shared slopes took the place of lin's."""
 
@@ -55,15 +58,21 @@ def variances(wanted: Mapping[str, Scores], se_type: str, sandwich: Sandwich | N
 
 
 @np.errstate(all="ignore")  # what overflows or is undefined gets a status
-def compare(moments: Moments, estimator: str, se_type: str, sandwich: Sandwich | None = None) -> Comparison:
-    found = _compare(moments, estimator, se_type, sandwich)
+def compare(
+    moments: Moments,
+    estimator: str,
+    se_type: str,
+    sandwich: Sandwich | None = None,
+    floor: Floor | None = None,
+) -> Comparison:
+    found = _compare(moments, estimator, se_type, sandwich, floor)
     if estimator != "lin":
         return found
     # A variant has no slope for a level or a NULL flag that it lacks, and any guess at one biases its mean.
     lacks = (solve(moments, "cuped").kept & ~found.adjusted.kept).sum(-1) > 0
     if not lacks.any():
         return found
-    shared = replace(_compare(moments, "cuped", se_type, sandwich).adjusted, shared_slopes=lacks)
+    shared = replace(_compare(moments, "cuped", se_type, sandwich, floor).adjusted, shared_slopes=lacks)
     mixed = {
         name: np.where(lacks.T, getattr(shared, name).T, own.T).T
         for name, own in vars(found.adjusted).items()
@@ -71,7 +80,9 @@ def compare(moments: Moments, estimator: str, se_type: str, sandwich: Sandwich |
     return replace(found, adjusted=Effects(**mixed))
 
 
-def _compare(moments: Moments, estimator: str, se_type: str, sandwich: Sandwich | None) -> Comparison:
+def _compare(
+    moments: Moments, estimator: str, se_type: str, sandwich: Sandwich | None, floor: Floor | None
+) -> Comparison:
     fits, has_covariates = len(moments.n), moments.owner.size > 0
     if estimator == "three_step":
         moments = moments.pairs()
@@ -91,10 +102,16 @@ def _compare(moments: Moments, estimator: str, se_type: str, sandwich: Sandwich 
 
     found = variances(wanted, se_type, sandwich)
     borrowed = variance.borrowed(wanted["plain"], found["plain"]) if se_type in DEFAULTS else None
-    adjusted = unadjusted = _effects(wanted["plain"], found["plain"], borrowed, plain, se_type, fits)
+
+    def effects(name: str, own: Variance) -> Effects:
+        floored = floor.extra(wanted[name], found[name]) if floor else None
+        return _effects(wanted[name], own, borrowed, floored, plain, se_type, fits)
+
+    adjusted = unadjusted = effects("plain", found["plain"])
     if adjusts:
-        total = found["fit"].plus(found.get("pooled") or variance.of_pooled_mean(fit, slope))
-        adjusted = _effects(wanted["fit"], total, borrowed, plain, se_type, fits)
+        adjusted = effects(
+            "fit", found["fit"].plus(found.get("pooled") or variance.of_pooled_mean(fit, slope))
+        )
     if "balance" in found:
         balance = checks.prediction_balance(moments, prediction, found["balance"])
     else:
@@ -112,13 +129,13 @@ def baseline(moments: Moments, se_type: str, sandwich: Sandwich | None) -> tuple
 
 def _status(scores: Scores, total: Variance, undefined: Array, se_type: str) -> Array:
     """[B, V]: the first fault that a variant or the control has."""
-    fit = scores.fit
-    no_df = fit.residual_df == 0
+    fit, moments = scores.fit, scores.fit.moments
+    no_df = fit.residual_df * moments.df_share == 0
     few_clusters = np.zeros_like(no_df) if total.clusters is None else total.clusters < 2
     both_exact = scores.exact_fit & scores.exact_fit[:, :1]
     overflowed = ~np.isfinite(fit.effect + total.effect + total.control + total.df)
     faults = {
-        "no_control": fit.moments.n[:, :1] == 0,
+        "no_control": (moments.n[:, :1] == 0) | ((moments.n > 0) & (moments.effective_n == 0)),
         "too_few_units": no_df | no_df[:, :1],
         "too_few_clusters": few_clusters | few_clusters[:, :1],
         "zero_denominator": undefined | undefined[:, :1],
@@ -128,17 +145,34 @@ def _status(scores: Scores, total: Variance, undefined: Array, se_type: str) -> 
     return np.select(list(faults.values()), list(faults), "ok")
 
 
+def _larger(borrowed: Variance | None, floored: Variance | None) -> Variance | None:
+    if not (borrowed and floored):
+        return borrowed or floored
+    is_floored = floored.effect > borrowed.effect
+    effect = np.where(is_floored, floored.effect, borrowed.effect)
+    control = np.where(is_floored, floored.control, borrowed.control)
+    return Variance(effect, -control, control, borrowed.df)
+
+
 def _effects(
-    scores: Scores, own: Variance, borrowed: Variance | None, plain: Fit, se_type: str, fits: int
+    scores: Scores,
+    own: Variance,
+    borrowed: Variance | None,
+    floored: Variance | None,
+    plain: Fit,
+    se_type: str,
+    fits: int,
 ) -> Effects:
     fit, n = scores.fit, scores.fit.moments.n
-    total = own.plus(borrowed) if borrowed else own
+    extra = _larger(borrowed, floored)
+    total = own.plus(extra) if extra else own
     # Adjustment can move a denominator of 0 off 0, or a small one across it.
     undefined = np.sign(fit.denominator) != np.sign(plain.denominator)
     status = _status(scores, total, undefined, se_type)
     mean = np.where(undefined, np.nan, fit.mean)
     theta = np.where(fit.kept[:, :1, 0], fit.theta[:, :1, 0, 0], np.nan) if fit.kept.size else np.nan
     never = np.zeros(n.shape, bool)
+    borrows = borrowed.effect > 0 if borrowed else never
 
     def treatments(values: Array) -> Array:
         """Drops control, and puts the pairs of three_step side by side."""
@@ -159,6 +193,7 @@ def _effects(
         df=if_ok(total.df),
         theta=if_ok(theta),
         kept=treatments(fit.kept & fit.kept[:, :1]),
-        borrowed_variance=treatments(borrowed.effect > 0 if borrowed else never),
+        borrowed_variance=treatments(borrows),
+        floor_factor=if_ok(np.where(borrows, 1, np.sqrt(total.effect / own.effect))),
         shared_slopes=treatments(never),
     )

@@ -1,6 +1,6 @@
 """The normal equations: from moments to slopes, adjusted means, and each row's part in their error."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,15 +12,15 @@ LEAST_DF = 1e-6  # fewer degrees of freedom are rounding
 
 @dataclass(frozen=True)
 class Fit:
-    """One intercept per variant, and slopes that are either shared (S = 1) or each variant's own (S = V)."""
+    """One intercept per variant, and slopes that are either shared (O = 1) or each variant's own (O = V)."""
 
     moments: Moments
     theta: Array
-    """[B, S, k, m]"""
+    """[B, O, k, m]"""
     basis: Array
-    """[B, S, j, P]: an orthonormal basis of the fitted covariates; j is 0 if theta is taken as given."""
+    """[B, O, j, P]: an orthonormal basis of the fitted covariates; j is 0 if theta is taken as given."""
     kept: Array
-    """[B, S, k]: false for a covariate that is constant or collinear."""
+    """[B, O, k]: false for a covariate that is constant or collinear."""
 
     @cached_property
     def shared(self) -> bool:
@@ -45,7 +45,7 @@ class Fit:
     def denominator(self) -> Array:
         """[B, V]: a ratio's adjusted denominator, NaN where it is 0; for a plain mean, 1."""
         per = self.outcome_means[..., 1] if self.theta.shape[-1] == 2 else 1.0
-        return np.where((per != 0) & (self.moments.n > 0), per, np.nan)
+        return np.where((per != 0) & (self.moments.effective_n > 0), per, np.nan)
 
     @cached_property
     def mean(self) -> Array:
@@ -69,9 +69,9 @@ class Fit:
 
     @cached_property
     def residual_df(self) -> Array:
-        """[B, V]: each variant's rows less their leverages. An intercept takes 1, and slopes the rest."""
+        """[B, V]: each variant's rows less their leverages. Centring takes some, and slopes the rest."""
         of_slopes = ((self.basis @ self.moments.scatter) * self.basis).sum((-2, -1))
-        left = self.moments.n - (1 + of_slopes)
+        left = self.moments.df - of_slopes
         return np.where(left > LEAST_DF, left, 0)
 
 
@@ -87,12 +87,15 @@ class Scores:
 
     @cached_property
     def weight_sums(self) -> Array:
-        return self._products(self.weight)
+        return _products(self.weight, self.fit.moments.scatter)
 
     @cached_property
     def residual_sums(self) -> Array:
-        """Exactly 0 where only rounding is left."""
-        sums = self._products(self.residual)
+        return self.sums_in(self.fit.moments.error_scatter)
+
+    def sums_in(self, scatter: Array) -> Array:
+        """The residuals' sums of products, and exactly 0 where only rounding is left."""
+        sums = _products(self.residual, scatter)
         zero = (sums[0] <= self.noise) & np.isfinite(sums[0])
         return np.where([zero, zero | zero[..., :1]], 0, sums)
 
@@ -108,10 +111,11 @@ class Scores:
         noise: Array = (np.abs(self.residual) @ self.fit.moments.noise[..., None])[..., 0] ** 2
         return noise
 
-    def _products(self, combinations: Array) -> Array:
-        """[2, B, A, T]: per variant, the sums of a combination times itself, and times the control's."""
-        applied = combinations @ self.fit.moments.scatter
-        return np.array([np.vecdot(applied, combinations), np.vecdot(applied, combinations[:, :, :1])])
+
+def _products(combinations: Array, scatter: Array) -> Array:
+    """[2, B, A, T]: per variant, the sums of a combination times itself, and times the control's."""
+    applied = combinations @ scatter
+    return np.array([np.vecdot(applied, combinations), np.vecdot(applied, combinations[:, :, :1])])
 
 
 def _within_variants(moments: Moments) -> tuple[Array, Array]:
@@ -124,8 +128,7 @@ def _within_variants(moments: Moments) -> tuple[Array, Array]:
     within, noise = moments.scatter[..., x, x].sum(1, keepdims=True), moments.pooled.noise[..., x]
     allowed = np.ones(noise.shape, bool)
     while not _kept(whitener := whiten(within, noise, allowed)).all():
-        compared = replace(moments, gram=np.where(moments.n[..., None, None] > 1, moments.gram, 0))
-        overall = whiten(compared.pooled.scatter[..., x, x], noise, allowed)
+        overall = whiten(moments.only(moments.n > 1).pooled.scatter[..., x, x], noise, allowed)
         confounded = _kept(overall) & ~_kept(whitener)
         if not confounded.any():
             break
@@ -166,7 +169,7 @@ def mean_scores(fit: Fit) -> Scores:
     rows_in_slopes = np.ones_like(own_rows) if fit.shared else own_rows
     whitened_distance = (fit.basis[..., moments.x] @ moments.to_pooled_mean[..., None])[..., 0]
     weight = whitened_distance[:, None] @ fit.basis * rows_in_slopes[..., None]
-    weight[..., 0] += own_rows * divide(1, moments.n)[..., None]
+    weight[..., 0] += own_rows * divide(1, moments.effective_n)[..., None]
     residual = np.zeros_like(weight)
     residual[..., moments.y] = fit.gradient[:, None]
     residual[..., moments.x] = -fit.gradient[:, None] @ fit.theta.mT
@@ -178,7 +181,7 @@ def pooled_mean_scores(plain: Fit, slope: Array) -> Scores:
     moments = plain.moments
     weight = np.zeros((*moments.n.shape, slope.shape[1], moments.x.stop))
     residual = np.zeros_like(weight)
-    weight[..., 0] = divide(1, moments.pooled.n)[..., None]
+    weight[..., 0] = divide(1, moments.effective_n.sum(1))[:, None, None]
     residual[..., moments.x] = slope[:, None]
     residual[..., 0] = -moments.to_pooled_mean @ slope.mT
     return Scores(plain, weight, residual)

@@ -67,6 +67,8 @@ class Moments:
     """[B, m]: what was subtracted from the outcomes. It stays apart until variants are differenced."""
     owner: Array
     """[k]: the spec's covariate that each column comes from, be it a number, its NULL flag or a level."""
+    cubes: Array | None = None
+    """[B, V, m]: the sums of the shifted outcomes' cubes, if they were taken."""
 
     @cached_property
     def y(self) -> slice:
@@ -80,6 +82,11 @@ class Moments:
     def n(self) -> Array:
         """[B, V]"""
         return self.gram[..., 0, 0]
+
+    @property
+    def effective_n(self) -> Array:
+        """[B, V]: how many rows of equal weight would give as precise a mean."""
+        return self.n
 
     @cached_property
     def centre(self) -> Array:
@@ -95,6 +102,38 @@ class Moments:
         scatter[..., 1:, 0] = 0
         return scatter
 
+    # strata.py weights the next three in different ways. Without strata all rows weigh the same.
+    @property
+    def error_scatter(self) -> Array:
+        """`scatter`, for the error of each variant's own mean."""
+        return self.scatter
+
+    @property
+    def alike_scatter(self) -> Array:
+        """`scatter`, for the error that the effect would have if the variants were alike."""
+        return self.scatter
+
+    @property
+    def randomised_scatter(self) -> Array:
+        """[B, 1, P, P]: the pooled `scatter`, for the differences that randomisation alone would give."""
+        return self.pooled.scatter
+
+    @cached_property
+    def df(self) -> Array:
+        """[B, V]: the rows, less what centring takes."""
+        df: Array = np.maximum(self.n - 1, 0)
+        return df
+
+    @property
+    def df_share(self) -> Array:
+        """[B, V]: the part of `df` that unequal weights leave to `error_scatter`."""
+        return np.ones_like(self.n)
+
+    @property
+    def leverage(self) -> Array:
+        """[S, V]: what centring adds to each row's leverage."""
+        return divide(1, self.n)
+
     @cached_property
     def noise(self) -> Array:
         """[B, V, P]: the square root of the rounding error in each column's sum of squares."""
@@ -109,17 +148,25 @@ class Moments:
     @cached_property
     def pooled(self) -> "Moments":
         """All variants as one."""
-        return replace(self, gram=self.gram.sum(1, keepdims=True))
+        return Moments(self.gram.sum(1, keepdims=True), self.shift, self.owner)
+
+    def only(self, variants: Array) -> "Moments":
+        """With no rows in the variants [B, V] that are false."""
+        return replace(self, gram=np.where(variants[..., None, None], self.gram, 0))
 
     def pairs(self) -> "Moments":
         """Control with each other variant in turn, as B x (V - 1) fits of two variants."""
-        others = self.gram[:, 1:]
-        gram = np.stack(np.broadcast_arrays(self.gram[:, :1], others), axis=2)
-        shift = self.shift.repeat(others.shape[1], axis=0)
-        return Moments(gram.reshape(-1, *gram.shape[2:]), shift, self.owner)
+
+        def paired(sums: Array) -> Array:
+            stacked = np.stack(np.broadcast_arrays(sums[:, :1], sums[:, 1:]), axis=2)
+            return stacked.reshape(-1, *stacked.shape[2:])
+
+        shift = self.shift.repeat(self.n.shape[1] - 1, axis=0)
+        cubes = None if self.cubes is None else paired(self.cubes)
+        return Moments(paired(self.gram), shift, self.owner, cubes)
 
     def uncentred(self, combinations: Array) -> Array:
-        """Linear combinations [B, V, ..., P] rewritten for rows as they were summed."""
+        """Linear combinations [B, V, n, P] rewritten for rows as they were summed: [S, V, n, P]."""
         plain = np.array(np.broadcast_to(combinations, (*self.n.shape, *combinations.shape[2:])))
         plain[..., 0] -= (plain @ self.centre[..., None])[..., 0]
         return plain

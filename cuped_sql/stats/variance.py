@@ -1,16 +1,16 @@
 """Standard errors. Each is the same sandwich of scores, and differs in how it estimates the filling."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cuped_sql.stats.fit import Fit, Scores
 from cuped_sql.stats.moments import Array, divide, rounding
+from cuped_sql.stats.strata import Stratified
 
 CLUSTERED = ("cr1", "cr2")
 LEVERAGE_POWER = {"hc2": 0.5, "hc3": 1.0}
-SATURATED = 1e-9  # this close to 1, a leverage is 1
 CANCELLED = 1e-13  # a difference this small beside its terms is rounding
 MARGIN = 1e3  # a variance must be this many times what rounding can have hidden
 TYPICAL_ERROR = 1e-9  # with the margin: the relative error of a sum of squares that rose above its rounding
@@ -26,6 +26,8 @@ class Variance:
     control: Array
     df: Array
     clusters: Array | None = None
+    cubes: Array | None = None
+    """The sum of the cubes of the clusters' parts in each mean's error, where those parts were seen."""
 
     @classmethod
     def of_means(cls, own: Array, cross: Array, df: Array, clusters: Array | None = None) -> "Variance":
@@ -38,7 +40,7 @@ class Variance:
     def plus(self, other: "Variance") -> "Variance":
         """Add an independent source of error, and keep the degrees of freedom."""
         effect, covariance = self.effect + other.effect, self.covariance + other.covariance
-        return Variance(effect, covariance, self.control + other.control, self.df, self.clusters)
+        return replace(self, effect=effect, covariance=covariance, control=self.control + other.control)
 
 
 Sandwich = Callable[[Sequence[Scores]], Sequence[Variance]]
@@ -46,17 +48,19 @@ Sandwich = Callable[[Sequence[Scores]], Sequence[Variance]]
 
 
 def needs_sandwich(fit: Fit, se_type: str) -> bool:
-    """With no slopes every row of a variant has one weight and one leverage, so moments serve hc too."""
-    return se_type in CLUSTERED or (se_type.startswith("hc") and fit.basis.size > 0)
+    """With no slopes or strata a variant's rows have one weight and one leverage, so moments serve hc too."""
+    rows_differ = fit.basis.size > 0 or isinstance(fit.moments, Stratified)
+    return se_type in CLUSTERED or (se_type.startswith("hc") and rows_differ)
 
 
 def from_variants(scores: Scores, se_type: str) -> Variance:
     """The sandwich with one residual variance per variant. hc1 to hc3 are MacKinnon and White's (1985)."""
-    n, nu = scores.fit.moments.n, scores.fit.residual_df
+    moments = scores.fit.moments
+    n, nu = moments.n, scores.fit.residual_df
     df = nu.sum(1, keepdims=True).round()
     sums = scores.residual_sums
     if se_type == "classical":
-        sums = sums.sum(2, keepdims=True)
+        sums = scores.sums_in(moments.scatter).sum(2, keepdims=True)
     divisor = {
         "welch": nu,
         "classical": df,
@@ -69,7 +73,7 @@ def from_variants(scores: Scores, se_type: str) -> Variance:
     if se_type == "welch":  # Welch-Satterthwaite: df = (sum v)^2 / sum(v^2 / nu)
         parts = own + own[..., :1] - 2 * cross
         shares = divide(parts, parts.sum(1, keepdims=True))
-        df = divide(1, divide(shares**2, nu[..., None]).sum(1))
+        df = divide(1, divide(shares**2, (nu * moments.df_share)[..., None]).sum(1))
     return Variance.of_means(own.sum(1), cross.sum(1), df)
 
 
@@ -94,7 +98,7 @@ def borrowed(scores: Scores, own: Variance) -> Variance:
     No sales among 20 units is weak evidence that they never buy, yet it would count as certain. This makes
     the variance the pooled one, as if the two variants were alike.
     """
-    n, constant = scores.fit.moments.n, scores.exact_fit
+    n, constant = scores.fit.moments.effective_n, scores.exact_fit
     treatment_borrows = constant & (n[:, :1] >= BORROWING_RATIO * n)
     control_borrows = constant[:, :1] & (n >= BORROWING_RATIO * n[:, :1])
     treatment = np.where(treatment_borrows, own.effect * (divide(n[:, :1], n) - 1), 0)
@@ -102,13 +106,16 @@ def borrowed(scores: Scores, own: Variance) -> Variance:
     return Variance(treatment + control, -control, control, np.zeros_like(n))
 
 
-def from_sums(fit: Fit, se_type: str, own: Array, cross: Array, clusters: Array) -> Variance:
-    """hc or cr1, from summed products [B, T] of scores and clusters [B, 1 + V]: in all, then by variant."""
+def from_sums(fit: Fit, se_type: str, own: Array, cross: Array, clusters: Array, nesting: float) -> Variance:
+    """hc or cr1, from summed products [B, T] of scores and clusters [B, 1 + V]: in all, then by variant.
+
+    `nesting` is how many clusters' worth of freedom each stratum takes. The textbook's cr1 has 0.
+    """
     n, df = fit.moments.pooled.n, fit.residual_df.sum(1, keepdims=True).round()
     if se_type == "cr1":
-        total = clusters[:, :1]
-        scale = divide(total, total - 1) * divide(n - 1, df)
-        return Variance.of_means(scale * own, scale * cross, total - 1, clusters[:, 1:])
+        total, absorbed = clusters[:, :1], np.maximum(1, nesting * (n - fit.moments.pooled.df))
+        scale = divide(total, total - absorbed) * divide(n - absorbed, df)
+        return Variance.of_means(scale * own, scale * cross, total - absorbed, clusters[:, 1:])
     scale = divide(n, df) if se_type == "hc1" else np.ones_like(n)
     return Variance.of_means(scale * own, scale * cross, df)
 
@@ -116,7 +123,8 @@ def from_sums(fit: Fit, se_type: str, own: Array, cross: Array, clusters: Array)
 def of_pooled_mean(fit: Fit, slope: Array) -> Variance:
     """What the means owe to the pooled covariate mean being random, given their slopes [B, T, k]."""
     pooled, x = fit.moments.pooled, fit.moments.x
-    covariance = divide(pooled.scatter[:, 0, x, x], (pooled.n * (pooled.n - 1))[..., None])
+    rows = fit.moments.effective_n.sum(1, keepdims=True)
+    covariance = divide(pooled.scatter[:, 0, x, x], (rows * pooled.df)[..., None])
     control = np.broadcast_to(slope[:, :1], slope.shape)
     change = slope - control
     pairs = (change, change), (change, control), (control, control)

@@ -12,7 +12,7 @@ METHODS = [
     (estimator, se_type)
     for estimator in ESTIMATORS
     for se_type in SE_TYPES
-    if estimator != "three_step" or se_type in ("welch", "classical")
+    if estimator != "three_step" or se_type in ("auto", "welch", "classical")
 ]
 COMPLETE = {
     "plain": {"value": "y"},
@@ -20,6 +20,11 @@ COMPLETE = {
     "category": {"value": "y", "covariates": ["x", "pre_orders", {"category": "country"}]},
     "ratio": {"value": "y", "per": "orders", "covariates": ["x", "pre_orders"]},
     "capped": {"value": "y", "covariates": ["x"], "winsorize": 0.93},
+    "both_tails": {
+        "value": "pre_orders",
+        "covariates": ["x"],
+        "winsorize": {"lower": 0.2, "upper": 0.9, "nonzero": True},
+    },
 }
 GAPS = {
     "new_users": {"value": "y", "covariates": ["x_gaps", "pre_orders_gaps", {"category": "country"}]},
@@ -35,8 +40,9 @@ GAPS = {
 }
 
 
-def spec_for(estimator, se_type, gaps, segmented):
+def spec_for(estimator, se_type, gaps, segmented, stratified=False):
     return SPEC | {
+        "strata": ["region"] if stratified else None,
         "estimator": estimator,
         "se_type": se_type,
         "cluster": "store" if se_type.startswith("cr") else None,
@@ -60,12 +66,20 @@ def test_analyze(engine, estimator, se_type, gaps, segmented):
     assert_same(analyze(engine, shop_table(engine), **spec_for(*options)), expected(*options))
 
 
+@pytest.mark.parametrize(("gaps", "segmented"), [(False, True), (True, False)], ids=["segments", "gaps"])
+@pytest.mark.parametrize(("estimator", "se_type"), METHODS)
+def test_within_strata(engine, estimator, se_type, gaps, segmented):
+    options = estimator, se_type, gaps, segmented, True
+    assert_same(analyze(engine, shop_table(engine), **spec_for(*options)), expected(*options))
+
+
+@pytest.mark.parametrize("stratified", [False, True], ids=["pooled", "strata"])
 @pytest.mark.parametrize("route", [through_query, through_sql])
 @pytest.mark.parametrize("gaps", [False, True], ids=["complete", "gaps"])
 @pytest.mark.parametrize(
     ("estimator", "se_type"),
-    [("cuped", "welch"), ("lin", "classical"), ("three_step", "welch"), ("lin", "cr2")],
+    [("cuped", "auto"), ("lin", "classical"), ("three_step", "welch"), ("lin", "cr2")],
 )
-def test_the_other_routes(engine, route, estimator, se_type, gaps):
-    options = estimator, se_type, gaps, True
+def test_the_other_routes(engine, route, estimator, se_type, gaps, stratified):
+    options = estimator, se_type, gaps, True, stratified
     assert_same(route(engine, shop_table(engine), **spec_for(*options)), expected(*options))

@@ -68,6 +68,7 @@ def shop(n=480, seed=0):
         "user_id": np.arange(n),
         "variant": np.array(["control", "a", "b"])[arm],
         "store": store,
+        "region": store // 8,
         "country": np.array(["de", "fr", None])[country],
         "platform": rng.choice(["app", "web"], n),
         "x": x,

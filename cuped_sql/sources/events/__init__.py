@@ -87,7 +87,7 @@ def _units(dialect: Dialect, warehouse: Warehouse | None, raw: Raw, select: str)
         warehouse, dialect.query_source(select), "the assignments or source.columns", stored=False
     )
     roles = {"unit": raw["unit"]["alias"]} | ({"variant": raw["variant"]["alias"]} if raw["variant"] else {})
-    return replace(relation, switched="cuped_switched = 1", roles=roles)
+    return replace(relation, markers=("cuped_switched", "cuped_assigned_at"), roles=roles)
 
 
 def _expect_large_joins(warehouse: Warehouse) -> None:

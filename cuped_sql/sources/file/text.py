@@ -53,7 +53,7 @@ class TextFile:
         self.source: FileSource = experiment.source
         self.columns = _columns(experiment)
         self.gaps = ("", *(GAPS if self.source.gaps is None else self.source.gaps))
-        variants = [str(experiment.control), *(experiment.allocation or ())]
+        variants = [str(experiment.control), *(name for each in experiment.weights for name in each)]
         self.variants = {folded(name): name for name in variants}
         self.shows_point: bool | None = None  # to be the decimal mark; None leaves that for the query to find
 

@@ -67,6 +67,7 @@
 
   {#- Aggregates and hashes.
       sum_where          the sum of {0} over the rows where {1}
+      cube               a number's cube, or NULL where that would be an error
       shares_regr_state  the regr_ aggregates of one pair of columns cost no more than one of them
       hash               a whole number that is never negative, to split units at random
       row_number         any number that differs from row to row
@@ -76,6 +77,7 @@
       group_window       a window over the rows with equal keys {0} -#}
   {% do base.update({
     'sum_where': 'sum(case when {1} then {0} end)',
+    'cube': 'cast({0} as double precision) * {0} * {0}',
     'shares_regr_state': false,
     'quantile': 'percentile_cont({1}) within group (order by {0})',
     'hash': none,

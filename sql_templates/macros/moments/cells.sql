@@ -1,5 +1,5 @@
 {#- The sums of cuped_rows per cell. Its columns are segment_index (0 for the overall cells),
-    segment_value, variant, level_1..., cluster_id, switched, n_rows, the sums, and any `carried`.
+    segment_value, variant, level_1..., cluster_id, switched, stratum, period, n_rows, the sums, and any `carried`.
 
     The rows are read once, grouped by every key together. Those groups are then added up per
     segment column, so that what comes back grows with the sum of the segments' values, not their product. -#}
@@ -10,7 +10,8 @@
   {%- do labels.update({'level_' ~ loop.index: cuped_sql._level_text(d, 'level_' ~ loop.index)}) %}
 {%- endfor %}
 {%- do labels.update({'cluster_id': (d.id_text or d.text).format('cluster_id') if plan.cluster else 'cast(null as ' ~ d.types.text ~ ')'}) %}
-{%- do labels.update({'switched': 'case when switched then 1 else 0 end' if plan.switched else '0'}) %}
+{%- do labels.update({'switched': 'case when switched then {} else 0 end'.format(2 if plan.accepts_switchers else 1) if plan.switched else '0'}) %}
+{%- do labels.update(cuped_sql._stratum_labels(d, plan)) %}
 {%- set sums %}
     count(*) as n_rows
   {%- for sql, alias in scan.sums.items() %},
@@ -34,8 +35,8 @@
     {{ sql }} as {{ alias }},
   {%- endfor %}
 {%- if plan.segments %}
-  {%- for name in ['n_rows'] + scan.sums.values() | list %}
-    {{ d.double.format('sum(' ~ name ~ ')') }} as {{ name }}{{ ',' if not loop.last }}
+  {%- for sql, name in [('count(*)', 'n_rows')] + scan.sums.items() | list %}
+    {{ d.double.format(('min(' if 'min(' in sql else 'sum(') ~ name ~ ')') }} as {{ name }}{{ ',' if not loop.last }}
   {%- endfor %}
   {%- for name in carried %}, max({{ name }}) as {{ name }}{% endfor %}
   from (
@@ -47,6 +48,14 @@
 {%- else %}{{ sums }}
 {%- endif %}
 {%- endmacro %}
+
+
+{#- A stratum is one text, however many columns make it, and its period in the schedule. -#}
+{% macro _stratum_labels(d, plan) %}
+  {% set parts = [] %}
+  {% for column in plan.strata %}{% do parts.append(cuped_sql._level_text(d, 'stratum_' ~ loop.index)) %}{% endfor %}
+  {% do return({'stratum': parts | join(" || ' / ' || ") or "'all'", 'period': d.text.format('period_index') if plan.period else "'0'"}) %}
+{% endmacro %}
 
 
 {#- A table of constants, to follow `from` or `join`. Each row is a list of SQL texts. -#}

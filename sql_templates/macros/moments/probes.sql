@@ -15,11 +15,18 @@ select {{ expressions | join(', ') }} from {{ source }} limit 0
 {%- endmacro %}
 
 
-{#- The distinct values of each key, the rows, and the non-NULL values of each number. The first key is the
-    variant, whose limit is so low that the first rows tell. -#}
+{#- The largest variant's rows over the smallest's, the distinct values of each key, the rows, and the non-NULL
+    values of each number. The first key is the variant, of which the first rows tell enough. -#}
 {% macro _survey_query(d, sample, keys, numbers, first_rows=2000) -%}
-select
-{%- if keys %} (select count(distinct variant) from (select {{ keys[0].sql }} as variant from {{ sample }} limit {{ first_rows }}) as head),{% endif %}
+{%- if keys %}
+with cuped_variants as (
+  select count(*) as n from (select {{ keys[0].sql }} as variant from {{ sample }} limit {{ first_rows }}) as head
+  where variant is not null group by variant
+)
+select (select 1.0 * max(n) / min(n) from cuped_variants), (select count(*) from cuped_variants),
+{%- else %}
+select 1,
+{%- endif %}
 {%- for column in keys[1:] %} count(distinct {{ column.sql }}),{% endfor %} count(*)
 {%- for column in numbers %}, count({{ column.sql }}){% endfor %}
 from {{ sample }}
@@ -66,20 +73,27 @@ from (
 {%- endmacro %}
 
 
-{#- Per variant: its clusters, its rows that have none, and the clusters of all variants together. -#}
+{#- Per variant: its clusters, its rows that have none, the clusters of all variants together, and their
+    combinations with a stratum. -#}
 {% macro _cluster_counts_query(d, plan, most) -%}
 -- cuped-sql: clusters per variant
-with cuped_pairs as (
-  select {{ plan.variant.sql }} as variant, {{ plan.cluster.sql }} as cluster_id, count(*) as n_rows
+{%- set by_stratum = plan.strata | map(attribute='sql') | list %}
+with cuped_cells as (
+  select {{ plan.variant.sql }} as variant, {{ plan.cluster.sql }} as cluster_id,
+  {%- for sql in by_stratum %} {{ sql }} as stratum_{{ loop.index }},{% endfor %} count(*) as n_rows
   from {{ plan.source }}
   where {{ plan.variant.sql }} is not null
-  group by 1, 2
+  group by {{ range(1, 3 + by_stratum | length) | join(', ') }}
+),
+cuped_pairs as (
+  select variant, cluster_id, sum(n_rows) as n_rows, count(*) as n_cells from cuped_cells group by 1, 2
 )
 select
   {{ d.text.format('variant') }},
   count(cluster_id),
   sum(case when cluster_id is null then n_rows else 0 end),
-  max(n_clusters)
+  max(n_clusters),
+  sum(n_cells)
 from cuped_pairs cross join (select count(distinct cluster_id) as n_clusters from cuped_pairs) as total
 group by variant
 limit {{ most }}

@@ -15,7 +15,7 @@ select * from ({{ cuped_sql._scan_moments(d, plan, scan, names) }}
 
 
 {#- The layout's columns that hold a metric's numbers. One that a metric has no use for is 0. -#}
-{% macro _moments_columns(plan) %}
+{% macro _moments_columns(plan, version=2) %}
   {% set sizes = [] %}
   {% for metric in plan.metrics %}{% do sizes.append(metric.outcomes | length + metric.covariates | length) %}{% endfor %}
   {% set size = sizes | max %}
@@ -28,19 +28,28 @@ select * from ({{ cuped_sql._scan_moments(d, plan, scan, names) }}
       {% if i > 1 and i < j %}{% do names.append('gap_count_' ~ i ~ '_' ~ j) %}{% endif %}
     {% endfor %}
   {% endfor %}
+  {% if version > 1 %}
+    {% for name in ['cube', 'lower_cap', 'capped', 'excess', 'size'] %}{% do names.extend([name ~ '_1', name ~ '_2']) %}{% endfor %}
+    {% do names.extend(['n_open', 'first_due', 'stalled']) %}
+  {% endif %}
   {% do return(names) %}
 {% endmacro %}
 
 
 {#- What a metric's sums are sums of, so that they cannot be read under another spec. -#}
-{% macro _metric_definition(plan, metric) %}
+{% macro _metric_definition(plan, metric, version=2) %}
   {% set parts = [metric.outcomes | map(attribute='label') | join(' per ')] %}
   {% for column in metric.covariates %}{% do parts.append('covariate ' ~ column.label) %}{% endfor %}
   {% for index in metric.categories %}
     {% do parts.append('level_' ~ (index + 1) ~ ' ' ~ plan.categories[index].label) %}
   {% endfor %}
   {% do parts.extend(['variant ' ~ plan.variant.label, 'missing ' ~ metric.missing]) %}
-  {% if metric.winsorize %}{% do parts.append('winsorize ' ~ metric.winsorize) %}{% endif %}
+  {% if metric.winsorize %}
+    {% set rule = metric.winsorize %}
+    {% do parts.append('winsorize ' ~ (rule.upper or 1) ~ (' lower ' ~ rule.lower if rule.lower else '')
+      ~ (' nonzero' if rule.nonzero else '') ~ (' with covariates' if rule.covariates and version > 1 else '')) %}
+  {% endif %}
+  {% if plan.period %}{% do parts.append('periods from ' ~ plan.period.label) %}{% endif %}
   {% if plan.cluster %}{% do parts.append('cluster ' ~ plan.cluster.label) %}{% endif %}
   {% do return(parts | join('; ')) %}
 {% endmacro %}
@@ -59,9 +68,10 @@ select * from ({{ cuped_sql._scan_moments(d, plan, scan, names) }}
   {%- do source.update(each.sums) %}
   {%- for input in each.inputs %}
     {%- do source.update({'shift_' ~ loop.index: ('cuped_cells.' if carried else '') ~ 'shift_' ~ input.at}) %}
-    {%- if input.winsorize %}
-      {%- do source.update({'cap_' ~ loop.index: 'cap_' ~ input.at, 'flat_' ~ loop.index: 'flat_' ~ input.at}) %}
-    {%- endif %}
+    {%- set position = loop.index %}
+    {%- for name in ['lower_cap_', 'cap_', 'flat_'] if input.winsorize and input.is_outcome %}
+      {%- do source.update({name ~ position: name ~ input.at}) %}
+    {%- endfor %}
   {%- endfor %}
   {%- do sources.append(source) %}
 {%- endfor %}
@@ -86,7 +96,7 @@ cuped_units as (
 )
 {%- endif %}
 select
-  1 as format_version,
+  2 as format_version,
   {{ picks.metric }} as metric,
   {{ picks.definition }} as definition,
   case segment_index when 0 then 'all'
@@ -98,6 +108,9 @@ select
   {%- endfor %}
   cluster_id,
   switched,
+  {{ cuped_sql._literal(d, plan.strata | map(attribute='label') | join(' / ') or 'none') }} as strata,
+  stratum,
+  period,
   {{ 'null_units, repeated_rows' if plan.unit else '0 as null_units, 0 as repeated_rows' }},
   count(*) over (partition by m.i, segment_index) as n_cells,
   {{ d.double.format('n_rows') }} as n_rows

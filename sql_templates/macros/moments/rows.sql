@@ -5,17 +5,28 @@
   {% set keys = {'variant': plan.variant.sql} %}
   {% for column in plan.segments %}{% do keys.update({'segment_' ~ loop.index: column.sql}) %}{% endfor %}
   {% for column in plan.categories %}{% do keys.update({'level_' ~ loop.index: column.sql}) %}{% endfor %}
+  {% for column in plan.strata %}{% do keys.update({'stratum_' ~ loop.index: column.sql}) %}{% endfor %}
+  {% if plan.period %}{% do keys.update({'period_index': plan.period.sql}) %}{% endif %}
   {% if plan.cluster %}{% do keys.update({'cluster_id': plan.cluster.sql}) %}{% endif %}
   {% if plan.switched %}{% do keys.update({'switched': plan.switched}) %}{% endif %}
   {% do return(keys) %}
 {% endmacro %}
 
 
+{#- How many of a schedule's changes lie at or before a naive time. -#}
+{% macro _period(d, time, starts) -%}
+case {%- for start in starts %} when {{ time }} < {{ d.naive.format(cuped_sql._literal(d, start)) }} then {{ loop.index0 }}{% endfor %} else {{ starts | length }} end
+{%- endmacro %}
+
+
 {#- The only select that sees the user's names: everything after it goes by position. -#}
-{% macro _source_select(plan, columns) -%}
+{% macro _source_select(plan, scan, columns) -%}
   select
   {%- for alias, sql in dict(cuped_sql._key_columns(plan), **columns).items() %}
     {{ sql }} as {{ alias }}{{ ',' if not loop.last }}
+  {%- endfor %}
+  {%- for sql, alias in scan.dates.items() %},
+    {{ sql }} as {{ alias }}
   {%- endfor %}
   from {{ plan.source }}
 {%- endmacro %}
@@ -25,26 +36,41 @@
 {%- set columns = {'unit_id': plan.unit.sql} if plan.unit else {} %}
 {%- for input in scan.inputs.values() %}{% do columns.update({'c' ~ input.at: input.sql}) %}{% endfor -%}
 cuped_inputs as {{ hint }}(
-  {{ cuped_sql._source_select(plan, columns) }}
+  {{ cuped_sql._source_select(plan, scan, columns) }}
 )
 {%- endmacro %}
 
 
 {#- The product lets NULL, NaN and infinity through, each of which least() would turn into the cap. -#}
-{% macro _capped(sql, cap) %}
-  {% do return('least(' ~ sql ~ ', ' ~ cap ~ ') + 0 * ' ~ sql) %}
+{% macro _capped(rule, sql, lower, upper) %}
+  {% set raised = 'greatest(' ~ sql ~ ', ' ~ lower ~ ')' if rule.lower else sql %}
+  {% set capped = ('least(' ~ raised ~ ', ' ~ upper ~ ')' if rule.upper else raised) ~ ' + 0 * ' ~ sql %}
+  {% do return('case when ' ~ sql ~ ' = 0 then 0 else ' ~ capped ~ ' end' if rule.nonzero else capped) %}
 {% endmacro %}
 
 
-{#- Per winsorized input: its cap, and 1 if that cap makes a column constant that does vary. -#}
+{#- What the note on an outcome's caps is summed from: alias -> expression. -#}
+{% macro _cap_columns(input, sql, capped) %}
+  {% set columns = {'excess' ~ input.at: 'abs(' ~ sql ~ ' - (' ~ capped ~ '))', 'size' ~ input.at: 'abs(' ~ sql ~ ')'} %}
+  {% do return(columns if input.is_outcome else {}) %}
+{% endmacro %}
+
+
+{#- Per winsorized input: its two caps, and 1 if they make a column constant that does vary.
+    Such caps are an error for an outcome. A covariate gets its extremes instead, and so keeps its values. -#}
 {% macro _caps_select(d, scan) -%}
   select
   {%- for input in scan.inputs.values() if input.winsorize %}
-    {%- set c = 'c' ~ input.at %}
-    {%- set cap = d.quantile.format(c, d.fraction | format(input.winsorize)) %}
-    {{ cap }} as cap_{{ input.at }},
-    case when {{ cap }} <= min({{ c }}) and min({{ c }}) < max({{ c }}) then 1 else 0 end
-      as flat_{{ input.at }}{{ ',' if not loop.last }}
+    {%- set rule, c = input.winsorize, 'c' ~ input.at %}
+    {%- set low, high, caps = 'min(' ~ c ~ ')', 'max(' ~ c ~ ')', [] %}
+    {%- for level, extreme in [(rule.lower, low), (rule.upper, high)] %}
+      {%- do caps.append(d.quantile.format('nullif(' ~ c ~ ', 0)' if rule.nonzero else c, d.fraction | format(level)) if level else extreme) %}
+    {%- endfor %}
+    {%- set flat = '{0} < {1} and {2} = {3}'.format(low, high, cuped_sql._capped(rule, low, *caps), cuped_sql._capped(rule, high, *caps)) %}
+    {%- for name, extreme in [('lower_cap', low), ('cap', high)] %}
+    {{ caps[loop.index0] if input.is_outcome else 'case when {} then {} else {} end'.format(flat, extreme, caps[loop.index0]) }} as {{ name }}_{{ input.at }},
+    {%- endfor %}
+    case when {{ flat }} then 1 else 0 end as flat_{{ input.at }}{{ ',' if not loop.last }}
   {%- endfor %}
   from cuped_inputs
   where variant is not null
@@ -55,11 +81,15 @@ cuped_inputs as {{ hint }}(
 {% macro _known_rows_cte(d, plan, scan) -%}
 {%- set numbers = {} %}
 {%- for input in scan.inputs.values() %}
-  {%- set sql = input.sql if input.cap is none else cuped_sql._capped(input.sql, cuped_sql._float_literal(d, input.cap)) %}
+  {%- set sql = input.sql %}
+  {%- if input.caps %}
+    {%- set sql = cuped_sql._capped(input.winsorize, sql, cuped_sql._float_literal(d, input.caps[0]), cuped_sql._float_literal(d, input.caps[1])) %}
+    {%- do numbers.update(cuped_sql._cap_columns(input, input.sql, sql)) %}
+  {%- endif %}
   {%- do numbers.update({'z' ~ input.at: sql ~ (' - ' ~ cuped_sql._float_literal(d, input.shift) if input.shift else '')}) %}
 {%- endfor -%}
 cuped_rows as (
-  {{ cuped_sql._source_select(plan, numbers) }}
+  {{ cuped_sql._source_select(plan, scan, numbers) }}
 )
 {%- endmacro %}
 
@@ -73,7 +103,7 @@ cuped_rows as (
 {%- set first_rows, ranges_from_0 = 1000, 10 %}
 {%- set inputs = scan.inputs.values() | list %}
 {%- set has_caps = inputs | selectattr('winsorize') | list %}
-{%- set keys = cuped_sql._key_columns(plan) | join(', ') -%}
+{%- set keys, of_caps = (cuped_sql._key_columns(plan) | list + scan.dates.values() | list) | join(', '), {} -%}
 {{ cuped_sql._inputs_cte(d, plan, scan, d.inlined if plan.stored) }},
 {%- if has_caps %}
 cuped_caps as {{ d.materialized }}(
@@ -84,9 +114,12 @@ cuped_values as {{ d.inlined }}(
   select
     {{ keys }}
   {%- for input in inputs %}
-    {%- set c = 'c' ~ input.at %},
-    {{ d.flush_tiny.format(cuped_sql._capped(c, 'cap_' ~ input.at) if input.winsorize else c) }} as v{{ input.at }}
+    {%- set c = 'c' ~ input.at %}
+    {%- set value = cuped_sql._capped(input.winsorize, c, 'lower_cap_' ~ input.at, 'cap_' ~ input.at) if input.winsorize else c %}
+    {%- if input.winsorize %}{% do of_caps.update(cuped_sql._cap_columns(input, c, value)) %}{% endif %},
+    {{ d.flush_tiny.format(value) }} as v{{ input.at }}
   {%- endfor %}
+  {%- for alias, sql in of_caps.items() %}, {{ sql }} as {{ alias }}{% endfor %}
   from cuped_inputs{{ ' cross join cuped_caps' if has_caps }}
 ),
 {%- set shifts %}
@@ -115,7 +148,7 @@ cuped_constants as {{ d.materialized }}(
 ),
 cuped_rows as (
   select
-    {{ keys }}
+    {{ keys }}{% for alias in of_caps %}, {{ alias }}{% endfor %}
   {%- for input in inputs %},
     v{{ input.at }} - shift_{{ input.at }} as z{{ input.at }}{{ ', shift_' ~ input.at if not d.materialized }}
   {%- endfor %}

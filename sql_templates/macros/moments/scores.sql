@@ -7,6 +7,7 @@
     pass), and with clusters each metric's clusters: in all, and holding each of `variants`. -#}
 {% macro _scores_query(d, plan, scan, lookup, scores, pairs, variants, power) -%}
 {%- set keys, totals, groups = [], [], {} %}
+{%- set labels = dict(cuped_sql._stratum_labels(d, plan), variant=d.text.format('variant')) %}
 {%- for key in lookup.by %}{% do keys.append('key_' ~ loop.index) %}{% endfor %}
 {%- for each in scan.metrics %}
   {%- set y = 'z' ~ each.inputs[0].at %}
@@ -39,7 +40,7 @@ cuped_scores as (
   {%- endfor %}
   from cuped_rows
   join cuped_lookup on
-  {%- for key in lookup.by %}{{ ' and' if not loop.first }} key_{{ loop.index }} = {{ d.text.format(key) if loop.first else cuped_sql._level_text(d, key) }}
+  {%- for key in lookup.by %}{{ ' and' if not loop.first }} key_{{ loop.index }} = {{ labels[key] or cuped_sql._level_text(d, key) }}
   {%- endfor %}{{ d.optimization_fence if power }}
 )
 {%- if plan.cluster %},
@@ -69,7 +70,7 @@ from {{ 'cuped_clusters' if plan.cluster else 'cuped_scores' }}
     {% set rest = 'nullif(greatest((1 - {0}), {1}), {1})'.format(cuped_sql._combination(d, each, leverage), saturated) %}
     {% set sql = sql ~ ' / ' ~ (rest if power == 1 else 'sqrt(' ~ rest ~ ')') %}
   {% endif %}
-  {% if each.metric.missing == 'drop' %}
+  {% if each.metric.missing == 'drop' or each.metric.due %}
     {% set sql = 'case when z' ~ each.inputs[0].at ~ ' is not null then ' ~ sql ~ ' end' %}
   {% endif %}
   {% do return(sql) %}

@@ -1,8 +1,10 @@
 {#- Which sums a plan's metrics need, and in which scans. cuped_sql/moments/plan.py describes a metric, and each
-    one's entry in `learnt`. Without those, every covariate's NULLs are tracked, and there are no shifts or caps.
+    one's entry in `learnt`. Without those, every covariate's NULLs are tracked, cubes are summed, and there are
+    no shifts or caps.
 
     A scan has
-      inputs   each distinct number read from a row: {sql, winsorize, cap, shift, at}, known as z<at>
+      inputs   each distinct number read from a row: {sql, winsorize, is_outcome, caps, shift, at}, known as z<at>
+      dates    each distinct date read from a row -> its alias
       sums     each distinct aggregate -> its alias
       metrics  {metric, learnt, inputs, nullable, sums}: the metric's inputs in order, the covariates among
                them whose NULLs are tracked (numbered from 1), and its sums' names -> aliases
@@ -11,27 +13,31 @@
 {% macro _plan_scans(d, metrics, learnt=none) %}
   {% set scans = [] %}
   {% for metric in metrics %}
-    {% set known = learnt[loop.index0] if learnt else {'complete': [], 'small_integers': [], 'caps': [], 'shifts': []} %}
+    {% set known = learnt[loop.index0] if learnt else {'complete': [], 'small_integers': [], 'caps': [], 'shifts': [], 'cubes': true} %}
     {% set outcomes, nullable = metric.outcomes | length, [] %}
     {% for column in metric.covariates %}
       {% if column not in known.complete %}{% do nullable.append(outcomes + loop.index) %}{% endif %}
     {% endfor %}
     {% set size, flags = outcomes + metric.covariates | length, nullable | length %}
-    {% set most_sums = size * (size + 3) / 2 + flags * (size + flags / 2) + 3 %}
+    {% set most_sums = size * (size + 3) / 2 + flags * (size + flags / 2) + 3
+      + outcomes * ((1 if known.cubes else 0) + (3 if metric.winsorize else 0)) + (4 if metric.due or metric.stalled else 0) %}
     {% if not scans or scans[-1].sums | length + most_sums > d.max_columns %}
-      {% do scans.append({'inputs': {}, 'sums': {}, 'metrics': []}) %}
+      {% do scans.append({'inputs': {}, 'dates': {}, 'sums': {}, 'metrics': []}) %}
     {% endif %}
     {% set scan = scans[-1] %}
 
     {% set inputs = [] %}
     {% for input in cuped_sql._metric_inputs(d, metric, known) %}
-      {% set shared = scan.inputs.setdefault((input.sql, input.winsorize, input.shift), input) %}
+      {% set shared = scan.inputs.setdefault((input.sql, input.winsorize and (input.winsorize | string, input.is_outcome), input.shift), input) %}
       {% do shared.setdefault('at', scan.inputs | length) %}
       {% do inputs.append(shared) %}
     {% endfor %}
 
-    {% set aliases = {} %}
-    {% for name, sql in cuped_sql._metric_sums(d, metric, inputs, nullable).items() %}
+    {% set dates, aliases = {}, {} %}
+    {% for name, columns in [('due', metric.due), ('stalled', metric.stalled)] if columns %}
+      {% do dates.update({name: scan.dates.setdefault(cuped_sql._latest(columns), 'day' ~ (scan.dates | length + 1))}) %}
+    {% endfor %}
+    {% for name, sql in cuped_sql._metric_sums(d, metric, inputs, nullable, dates, known.cubes).items() %}
       {% do aliases.update({name: scan.sums.setdefault(sql, 'a' ~ (scan.sums | length + 1))}) %}
     {% endfor %}
     {% do scan.metrics.append({'metric': metric, 'learnt': known, 'inputs': inputs, 'nullable': nullable, 'sums': aliases}) %}
@@ -40,7 +46,21 @@
 {% endmacro %}
 
 
-{#- A metric's columns as doubles, outcomes first, with its `missing` rule applied. -#}
+{#- The latest of the date columns that are not NULL. Engines differ in what greatest() makes of a NULL. -#}
+{% macro _latest(columns) %}
+  {% set dates, filled = columns | map(attribute='sql') | list, [] %}
+  {% for date in dates %}{% do filled.append('coalesce(' ~ ([date] + dates) | join(', ') ~ ')') %}{% endfor %}
+  {% do return(dates[0] if dates | length == 1 else 'greatest(' ~ filled | join(', ') ~ ')') %}
+{% endmacro %}
+
+
+{#- A date as a number such as 20260328, which can travel with the sums. -#}
+{% macro _day_number(date) -%}
+extract(year from {{ date }}) * 10000 + extract(month from {{ date }}) * 100 + extract(day from {{ date }})
+{%- endmacro %}
+
+
+{#- A metric's columns as doubles, outcomes first, with its `missing` rule applied. All are NULL while its window is open. -#}
 {% macro _metric_inputs(d, metric, learnt) %}
   {% set has_outcomes = metric.outcomes | map(attribute='sql') | join(' is not null and ') ~ ' is not null' %}
   {% set inputs = [] %}
@@ -53,9 +73,10 @@
       {% set sql = 'case when ' ~ has_outcomes ~ ' then ' ~ sql ~ ' end' %}
     {% endif %}
     {% do inputs.append({
-      'sql': sql,
-      'winsorize': metric.winsorize if outcome else none,
-      'cap': learnt.caps[loop.index0] if learnt.caps and outcome else none,
+      'sql': 'case when ' ~ cuped_sql._latest(metric.due) ~ ' is null then ' ~ sql ~ ' end' if metric.due else sql,
+      'winsorize': metric.winsorize if metric.winsorize and (outcome or metric.winsorize.covariates) else none,
+      'is_outcome': outcome,
+      'caps': learnt.caps[loop.index0] if loop.index0 < learnt.caps | length else none,
       'shift': learnt.shifts[loop.index0] if learnt.shifts else 0,
     }) %}
   {% endfor %}
@@ -69,8 +90,12 @@
                       that are taken to have no NULLs, so that a wrong guess shows.
       sum_i, product_i_j
       gap_sum_i_j     sum of column i over the rows where covariate j is NULL
-      gap_count_i_j   rows where covariates i and j are both NULL -#}
-{% macro _metric_sums(d, metric, inputs, nullable) %}
+      gap_count_i_j   rows where covariates i and j are both NULL
+      cube_i          of an outcome, for its skewness
+      capped_i, excess_i, size_i   rows that an outcome's caps changed, by how much, and its sizes before
+      n_open, first_due            rows whose window is open, and the first day on which one closes
+      stalled         the last day of events that have stopped -#}
+{% macro _metric_sums(d, metric, inputs, nullable, dates, cubes) %}
   {% set z = [none] %}
   {% for input in inputs %}{% do z.append('z' ~ input.at) %}{% endfor %}
   {% set size, outcomes = inputs | length, metric.outcomes | length %}
@@ -78,7 +103,20 @@
   {% set trusted = [] %}
   {% for i in complete[outcomes:] %}{% do trusted.append(z[i]) %}{% endfor %}
 
-  {% set sums = {'n': 'count(' ~ z[1] ~ ')' if metric.missing == 'drop' else 'count(*)'} %}
+  {% set closed = '(count(*) - count(' ~ dates.due ~ '))' if dates.due else 'count(*)' %}
+  {% set sums = {'n': 'count(' ~ z[1] ~ ')' if metric.missing == 'drop' else closed} %}
+  {% if dates.due %}
+    {% do sums.update({'n_open': 'count(' ~ dates.due ~ ')', 'first_due': cuped_sql._day_number('min(' ~ dates.due ~ ')')}) %}
+  {% endif %}
+  {% if dates.stalled %}{% do sums.update({'stalled': cuped_sql._day_number('min(' ~ dates.stalled ~ ')')}) %}{% endif %}
+  {% for i in range(1, outcomes + 1) if cubes %}{% do sums.update({'cube_' ~ i: 'sum(' ~ d.cube.format(z[i]) ~ ')'}) %}{% endfor %}
+  {% for input in inputs[:outcomes] if metric.winsorize %}
+    {% do sums.update({
+      'capped_' ~ loop.index: 'count(nullif(excess{}, 0))'.format(input.at),
+      'excess_' ~ loop.index: 'sum(excess{})'.format(input.at),
+      'size_' ~ loop.index: 'sum(size{})'.format(input.at),
+    }) %}
+  {% endfor %}
   {% for i in range(1, size + 1) %}
     {% if i <= outcomes or i in nullable %}
       {% do sums.update({'count_' ~ i: 'count(' ~ ([z[i]] + (trusted if i == 1 else [])) | join(' + ') ~ ')'}) %}
@@ -90,7 +128,7 @@
     {% for j in nullable if j != i %}
       {% do sums.update({'gap_sum_' ~ i ~ '_' ~ j: d.sum_where.format(z[i], z[j] ~ ' is null')}) %}
       {% if i in nullable and i < j %}
-        {% set kept = z[1] ~ ' is not null and ' if metric.missing == 'drop' else '' %}
+        {% set kept = z[1] ~ ' is not null and ' if metric.missing == 'drop' or metric.due else '' %}
         {% set both = kept ~ z[i] ~ ' is null and ' ~ z[j] ~ ' is null' %}
         {% do sums.update({'gap_count_' ~ i ~ '_' ~ j: 'count(case when ' ~ both ~ ' then 1 end)'}) %}
       {% endif %}

@@ -43,7 +43,7 @@ cuped_estimates as {{ d.step_hint }}(
     coalesce({{ d.flush_scaled.format('covariance / effect_error / nullif(sqrt(abs(control_variance)), 0)') }}, 0) as control_correlation,
     plain_estimate * unit_size as plain_estimate,
     plain_error * unit_size as plain_error,
-    status, df, p_value, critical, theta, borrowed_variance,
+    status as solved_status, 1 as floor_factor, '' as first_due, '' as stalled_on, 0 as switcher_share, df, p_value, critical, theta, borrowed_variance,
     coalesce(unused_covariates, '') as unused_covariates,
     srm_p_value, balance_p_value as balance_tail, heterogeneity_p_value as heterogeneity_tail,
     notes || case when status = 'confounded' then {{ unsettled }} else '' end as metric_notes,
