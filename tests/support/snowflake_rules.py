@@ -14,7 +14,7 @@ FUNCTIONS = """
 """
 # From data-type-conversion, data-types-numeric and functions/to_timestamp.
 # A plain "timestamp" is absent because a session parameter decides its meaning.
-TYPES = "double precision,double,decimal,integer,bigint,varchar,date,timestamp_ntz,timestamp_tz"
+TYPES = "boolean,double precision,double,decimal,integer,bigint,varchar,date,timestamp_ntz,timestamp_tz"
 # reserved-keywords, without those that are limited in SHOW alone.
 RESERVED = """
     all alter and any as between by case cast check column connect constraint create cross current

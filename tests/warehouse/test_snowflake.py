@@ -88,7 +88,7 @@ def test_a_callers_transaction_is_left_open(snowflake):
         connection.exec_driver_sql(f"delete from {table} where user_id = 8")
         assert_row(cs.analyze(experiment(table), connection).to_dicts()[0], estimate=2.738095)
         with pytest.raises(cs.RunError, match="transaction"):
-            cs.run(experiment(table, output={"table": snowflake.new_name()}), connection)
+            cs.run(experiment(table, name="a", output={"table": snowflake.new_name()}), connection)
         connection.rollback()
     assert_row(analyze(snowflake, table)[0], **AS_T)
 

@@ -37,7 +37,13 @@ def test_the_parser_objects_to_other_dialects(emulator):
 
 def test_the_dbt_queries_with_every_option(emulator):
     dialect = Dialect("snowflake")
-    source = {"sql": "units", "stored": True, "switched": "cuped_switched = 1", "columns": {}}
+    source = {
+        "sql": "units",
+        "definition": {},
+        "stored": True,
+        "switched": "cuped_switched = 1",
+        "columns": {},
+    }
     options = {"unit": "id", "segments": ["country"], "allocation": {"control": 1, "0": 1, "true": 1}}
     options["metrics"] = {"y": {"per": "n", "winsorize": 0.9, "missing": "drop"}}
     plain = dialect.read_sql_spec(source, SPEC | {"se_type": "classical", "metrics": {"y": {}}})
