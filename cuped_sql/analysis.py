@@ -6,6 +6,7 @@ from typing import Any
 from cuped_sql.errors import SpecError
 from cuped_sql.moments.measured import from_stored, measure
 from cuped_sql.moments.plan import Plan, make_plan
+from cuped_sql.readout.facts import input_sizes
 from cuped_sql.readout.tabulate import tabulate
 from cuped_sql.results import Results
 from cuped_sql.sources import opened, source_of
@@ -61,7 +62,8 @@ def analyze_source(source: Source[Any], connection: Any, *, repeated_look: bool 
         plan = make_plan(experiment, warehouse.dialect, relation, warehouse)
         measured = measure(warehouse, plan, relation, experiment)
         rows, notes = tabulate(experiment, measured, relation.notes, source.last_day, running)
-    return Results(experiment, rows, notes, sql=(*relation.sent, *measured.sent))
+    sizes = {cells.metric.name: input_sizes(cells) for cells in measured.cells}
+    return Results(experiment, rows, notes, sql=(*relation.sent, *measured.sent), input_sizes=sizes)
 
 
 def comparing(experiment: Experiment) -> Experiment:

@@ -9,5 +9,9 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
+def day_of(instant: datetime, zone: str) -> date:
+    return instant.replace(tzinfo=UTC).astimezone(UTC if zone == "UTC" else ZoneInfo(zone)).date()
+
+
 def today(zone: str = "UTC") -> date:
-    return now().replace(tzinfo=UTC).astimezone(UTC if zone == "UTC" else ZoneInfo(zone)).date()
+    return day_of(now(), zone)

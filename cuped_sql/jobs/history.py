@@ -1,19 +1,17 @@
 """What an experiment's stored days mean for a run: its history, and which rows must not be replaced."""
 
-import math
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 from cuped_sql import clock
 from cuped_sql.errors import DataError, Problem, SpecError
-from cuped_sql.jobs import output
+from cuped_sql.jobs import losses, output
 from cuped_sql.readout.table import COLUMNS, Row, grouped
 from cuped_sql.sources.events import Events
-from cuped_sql.spec import OVERALL, Experiment
+from cuped_sql.spec import OVERALL, Experiment, RawSource
 
 LATE_ROWS = timedelta(days=3)  # how long a day's events may go on arriving
 PROMPT = timedelta(days=2)  # how soon after its as_of a look at a source with no times still shows that day
-SMALL_LOSS = 0.01  # deletions on request take a few units out of any table, and are no purge
 RESTATE = "They were left as they are. To replace them, run with --restate."
 
 
@@ -22,6 +20,10 @@ class History:
 
     def __init__(self, experiment: Experiment, rows: Sequence[Row]) -> None:
         self.experiment, self.spec_hash = experiment, output.spec_hash(experiment)
+        in_format_1 = output.spec_hash(experiment, with_decimal_point=True)
+        rows = [
+            row | {"spec_hash": self.spec_hash} if row["spec_hash"] == in_format_1 else row for row in rows
+        ]
         self.days: dict[date, list[Row]] = grouped(rows, lambda row: row["as_of"])
 
     def remember(self, rows: Sequence[Row]) -> None:
@@ -49,22 +51,37 @@ class History:
         by_identity = grouped(present, identity)
         return [(old, new) for old in stored for new in by_identity.get(identity(old), ())]
 
-    def final_day(self, source: Events, day: date) -> date | None:
-        """The day whose stored rows stand for this one for good, if there is one."""
+    def has_this_spec(self, day: date) -> bool:
+        return bool(self.days[day][0]["spec_hash"] == self.spec_hash)
+
+    def _is_unknown(self, day: date) -> bool:
+        """Format 1 does not say what its rows measured, so those of another spec compare with nothing."""
+        return self.days[day][0]["format_version"] == 1 and not self.has_this_spec(day)
+
+    def _run_on(self, source: Events, day: date) -> date:
+        return clock.day_of(self.days[day][0]["run_at"], source.spec.timezone)
+
+    def ended_day(self, source: Events, day: date) -> date | None:
+        """The stored day that stands for this one, once the experiment has ended and late rows are in."""
         today = clock.today(source.spec.timezone)
 
-        def is_final(stored: date) -> bool:
-            row = self.days[stored][0]
-            if row["running"] is None:  # format 1 did not say
-                ended = stored == source.end or (stored > source.end and row["spec_hash"] == self.spec_hash)
-            else:
-                ended = not row["running"]
-            return ended and stored <= today and today - min(stored, source.end) > LATE_ROWS
+        def has_ended(stored: date) -> bool:
+            running = self.days[stored][0]["running"]
+            if running is None:  # format 1 did not say
+                running = min(stored, self._run_on(source, stored) - timedelta(1)) < source.end
+            is_past = today - min(stored, source.end) > LATE_ROWS or self._is_unknown(stored)
+            return not running and stored <= today and is_past
 
-        same_data = [stored for stored in self.days if stored == day or min(stored, day) >= source.end]
-        return max(
-            filter(is_final, same_data), key=lambda stored: self.days[stored][0]["run_at"], default=None
-        )
+        def run_at(stored: date) -> datetime:
+            """An unknown day may have had no `end`, so of those the earliest is taken."""
+            return datetime.min if self._is_unknown(stored) else self.days[stored][0]["run_at"]
+
+        same_data = [each for each in sorted(self.days) if each == day or min(each, day) >= source.end]
+        return max(filter(has_ended, same_data), key=run_at, default=None)
+
+    def awaits_late_rows(self, source: Events, day: date) -> bool:
+        """Whether an ended day was stored too early to be final, and this spec can compute it again."""
+        return self.has_this_spec(day) and self._run_on(source, day) - min(day, source.end) < LATE_ROWS
 
     def check_can_go_back(self, day: date) -> None:
         """For a source with no times, whose rows are always today's."""
@@ -72,56 +89,45 @@ class History:
             cause = f"the rows for {day} were stored at the time, and this source cannot go back to that day."
             raise SpecError(Problem(output.PLACE, f"{cause} {RESTATE}"))
 
-    def check_not_purged(self, rows: Sequence[Row]) -> None:
-        """For raw tables. Late rows add to a day, so a day that has shrunk has lost its data."""
-        day, present = rows[0]["as_of"], _overall(rows)
-        stored = self.days.get(day)
-        if stored and (loss := _lost_units(stored, present) or self._lost_events(stored, present)):
-            cause = f"the tables seem to have been purged since the rows for {day} were stored"
-            raise DataError(f"source: {cause}: {loss}. {RESTATE}")
+    def check_nothing_lost(self, rows: Sequence[Row], end: date) -> None:
+        """Compare with the rows that these would replace, or else with the latest day before them."""
+        present, as_of = _overall(rows), rows[0]["as_of"]
+        if not (day := max((each for each in self.days if each <= as_of), default=None)):
+            return
+        is_rerun = day >= min(as_of, end)
+        if is_rerun and self._is_unknown(day):
+            cause = f"the rows for {day} are from release 0.1.0 and another spec"
+            raise DataError(f"output.table: {cause}. {RESTATE}")
+        if loss := (self._lost_in_rerun if is_rerun else self._lost_since)(self.days[day], present):
+            cause = "the data seems to have been purged"
+            cause = cause if self.has_this_spec(day) else "the spec has changed, or the data has been purged,"
+            remedy = RESTATE if is_rerun else f"To store {as_of} all the same, run with --restate."
+            raise DataError(f"source: {cause} since the rows for {day} were stored: {loss}. {remedy}")
 
-    def _lost_events(self, stored: Sequence[Row], present: Sequence[Row]) -> str | None:
-        pairs = self._unchanged(stored, present)
-        if pairs and all(_is_same(old, new) for old, new in pairs):
+    def _lost_in_rerun(self, stored: Sequence[Row], present: Sequence[Row]) -> str | None:
+        source, loss = self.experiment.source, losses.lost_units(stored, present)
+        if loss or not isinstance(source, RawSource):
+            return loss
+        is_recent = clock.today(source.timezone) - stored[0]["as_of"] <= LATE_ROWS
+        if stored[0]["input_sizes"]:
+            shares = losses.kept(stored, present)
+        else:
+            shares = losses.implied_kept(self.experiment, stored, present)
+        return losses.lost_events(stored, present, shares, is_recent)
+
+    def _lost_since(self, earlier: Sequence[Row], present: Sequence[Row]) -> str | None:
+        """Of the same assignments and unchanged metrics, what a further day does not lower."""
+        source, has_this_spec = self.experiment.source, self.has_this_spec(earlier[0]["as_of"])
+        has_same_units = has_this_spec or earlier[0]["assignments_hash"] == present[0]["assignments_hash"]
+        if not (isinstance(source, RawSource) and has_same_units):
             return None
-        known = [(note.code, note.values) for note in output.notes_of(stored[0])]
-        for note in output.notes_of(present[0]):
-            if note.code in ("no_events", "events_start_late") and (note.code, note.values) not in known:
-                return note.sentence
-        if clock.today() - present[0]["as_of"] <= LATE_ROWS:  # until then, corrections are expected
-            return None
-        for old, new in pairs:
-            is_ratio = self.experiment.metrics[new["metric"]].per
-            if not is_ratio and abs(_mean(new)) < abs(_mean(old)) * (1 - SMALL_LOSS):
-                return f"the mean of {new['metric']} has gone from {_mean(old):,.6g} to {_mean(new):,.6g}"
-        return None
+        growing = {name.lower() for name, total in source.columns.items() if total.aggregate != "min"}
+        shares = losses.kept([old for old, _ in self._unchanged(earlier, present)], present)
+        shares = {label: share for label, share in shares.items() if label.lower() in growing}
+        return losses.lost_units(earlier, present) or losses.lost_events(
+            earlier, present, shares, is_recent=True
+        )
 
 
 def _overall(rows: Sequence[Row]) -> list[Row]:
     return [row for row in rows if row["segment"] == OVERALL]
-
-
-def _lost_units(stored: Sequence[Row], present: Sequence[Row]) -> str | None:
-    if stored[0]["assignments_hash"] not in (None, present[0]["assignments_hash"]):
-        return None  # another filter gives other units
-    then, now = _units(stored), _units(present)
-    return f"{then:,.0f} units have become {now:,.0f}" if now < then * (1 - SMALL_LOSS) else None
-
-
-def _units(rows: Sequence[Row]) -> float:
-    """With those seen in two variants, whom a late assignment takes out of the analysis."""
-    counts: dict[str, int] = {}
-    for row in rows:
-        for variant, side in (row["control"], "control"), (row["variant"], "treatment"):
-            counts[variant] = max(counts.get(variant, 0), row[f"n_{side}"], row[f"assigned_{side}"] or 0)
-    switched = [float(note.values["units"]) for note in output.notes_of(rows[0]) if note.code == "switched"]
-    return sum(counts.values()) + sum(switched)
-
-
-def _mean(row: Row) -> float:
-    total = sum(row[f"n_{side}"] * (row[f"mean_{side}"] or 0) for side in ("control", "treatment"))
-    return float(total / max(1, row["n_control"] + row["n_treatment"]))
-
-
-def _is_same(old: Row, new: Row) -> bool:
-    return all(math.isclose(old[name] or 0, new[name] or 0) for name in ("mean_control", "std_error"))

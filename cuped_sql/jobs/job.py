@@ -15,8 +15,8 @@ from cuped_sql.jobs.history import PROMPT, RESTATE, History
 from cuped_sql.jobs.outcomes import Outcome, Run, RunError
 from cuped_sql.jobs.retries import Link
 from cuped_sql.jobs.specs import Given, Spec, load, refuse_rivals
-from cuped_sql.readout.table import COLUMNS
-from cuped_sql.readout.upgrade import with_verdicts
+from cuped_sql.readout.table import COLUMNS, Row
+from cuped_sql.readout.upgrade import with_verdicts, without_single_means
 from cuped_sql.results import Results
 from cuped_sql.sources import as_day, source_of
 from cuped_sql.sources.events import Events
@@ -74,6 +74,10 @@ def run(
     if check and done.failures:
         raise RunError(done)
     return done
+
+
+def _end(source: object) -> date:
+    return source.end if isinstance(source, Events) else date.max
 
 
 @dataclass(frozen=True)
@@ -145,19 +149,41 @@ class Job:
         self, label: str, history: History, day: date | None, days: Sequence[date | None]
     ) -> Outcome:
         experiment, source = history.experiment, source_of(history.experiment, day)
-        final_day = day and isinstance(source, Events) and not self.restate and history.final_day(source, day)
-        if final_day:
-            results = self.link.attempt(lambda warehouse: self._final(warehouse, history, final_day))
+        table = experiment.output["table"] if self.write and experiment.output else None
+        if (
+            day
+            and isinstance(source, Events)
+            and not self.restate
+            and (ended := history.ended_day(source, day))
+        ):
+            results = self._ended(history, source, ended, days)
         else:
-            results = self._computed(history, day, days)
-        table = experiment.output["table"] if self.write and experiment.output and not final_day else None
+            results = self._computed(history, day, days, is_guarded=self.write and not self.restate)
+        if results.stored:
+            table = None
+        elif day and experiment.output:
+            rows = self._store(history, source, results)
+            results = replace(results, history=history.before(rows)) if day == days[-1] else results
         failed = "srm" in self.fail_on and results.srm_failed
         check = f"the sample-ratio test failed (p = {results.srm_p_value:.2g})" if failed else None
         return Outcome(label, results.rows[0]["as_of"], results, written=table, failed_check=check)
 
-    def _computed(self, history: History, day: date | None, days: Sequence[date | None]) -> Results:
+    def _ended(self, history: History, source: Events, day: date, days: Sequence[date | None]) -> Results:
+        """The stored rows, unless they lack late rows and the tables still hold all that they held."""
+        if history.awaits_late_rows(source, day):
+            try:
+                return self._computed(history, day, days, is_guarded=True)
+            except CupedError as error:
+                log.warning(
+                    "%s: the stored rows stand, and may lack late rows. %s", history.experiment.name, error
+                )
+        return self.link.attempt(lambda warehouse: self._final(warehouse, history, day, source.last_day))
+
+    def _computed(
+        self, history: History, day: date | None, days: Sequence[date | None], is_guarded: bool
+    ) -> Results:
         experiment, source = history.experiment, source_of(history.experiment, day)
-        has_times, is_guarded = isinstance(source, Events), self.write and not self.restate
+        has_times = isinstance(source, Events)
         if day and is_guarded and not has_times:
             history.check_can_go_back(day)
         # A source with no times has no end either, and looking at it day after day is peeking.
@@ -169,30 +195,38 @@ class Job:
             return analyze_source(current, warehouse, repeated_look=repeated_look)
 
         results = self.link.attempt(analyze)
-        if not (day and experiment.output):
-            return results
-        rows = output.stamped(results)
-        if is_guarded and has_times:
-            history.check_not_purged(rows)
+        if day and is_guarded and experiment.output:
+            history.check_nothing_lost(output.stamped(results), _end(source))
+        return results
+
+    def _store(self, history: History, source: object, results: Results) -> list[Row]:
+        experiment, rows, day = history.experiment, output.stamped(results), results.rows[0]["as_of"]
         if self.write:
-            self.link.attempt(lambda warehouse: output.write(warehouse, experiment, rows))
+            # Days after the end hold the same data, so a restatement leaves them stale.
+            onwards = self.restate and day >= _end(source)
+            self.link.attempt(lambda warehouse: output.write(warehouse, experiment, rows, onwards))
             history.remember(rows)
-            if not has_times and clock.today() - day > PROMPT:
+            if not isinstance(source, Events) and clock.today() - day > PROMPT:
                 log.warning(
                     "%s: the source has no times, so %s holds its rows as they are now.", experiment.name, day
                 )
-        return replace(results, history=history.before(rows)) if day == days[-1] else results
+        return rows
 
-    def _final(self, warehouse: Warehouse, history: History, day: date) -> Results:
+    def _final(self, warehouse: Warehouse, history: History, day: date, asked: date) -> Results:
         experiment = history.experiment
         rows = output.read(warehouse, experiment, day)
+        if day != asked or not history.has_this_spec(day):
+            spec = "this spec" if history.has_this_spec(day) else "another spec"
+            log.warning("%s: these are the final rows of %s, from %s.", experiment.name, day, spec)
         if rows[0]["running"] is None:
             if not any(row["metric"] in experiment.metrics for row in rows):
                 raise SpecError(f"the final rows of {day} hold none of these. {RESTATE}", at=("metrics",))
             rows = with_verdicts(experiment, rows)
-            if self.write:
+            if self.write and history.has_this_spec(day):
                 output.write(warehouse, experiment, rows)
-        rows = [row for row in rows if row["verdict"]]
+        if hidden := ", ".join({row["metric"]: None for row in rows if not row["verdict"]}):
+            log.warning("%s: stored, but not in the spec and so not shown: %s.", experiment.name, hidden)
+        rows = [without_single_means(row) for row in rows if row["verdict"]]
         columns = [{name: row[name] for name in COLUMNS} for row in rows]
         notes = [output.notes_of(row) for row in rows]
         return Results(experiment, columns, notes, stored=True, history=history.before(rows))

@@ -10,7 +10,7 @@ from cuped_sql import clock
 from cuped_sql.errors import SpecError, WarehouseError
 from cuped_sql.notes import Note
 from cuped_sql.readout.table import ADDED_COLUMNS, FIRST_COLUMNS, Readout, Row
-from cuped_sql.spec import Experiment, RawSource
+from cuped_sql.spec import OVERALL, Experiment, RawSource
 from cuped_sql.warehouse import Dialect, Warehouse
 from cuped_sql.warehouse.tables import Layout, ensure_table, lock_name, our_table
 
@@ -24,6 +24,7 @@ LAYOUT = Layout(
     first_columns={name: TYPES[kind] for name, kind in FIRST_COLUMNS.items()}
     | {"spec_hash": "text", "run_at": "timestamp", "format_version": "bigint"},
     added_columns={"row_order": "bigint", "note_values": "text", "assignments_hash": "text"}
+    | {"input_sizes": "text"}
     | {name: TYPES[kind] for name, kind in ADDED_COLUMNS.items()},
 )
 
@@ -32,8 +33,11 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
-def spec_hash(experiment: Experiment) -> str:
-    """Rows of format 1 are known by this alone, so a spec of that time must keep its value."""
+def spec_hash(experiment: Experiment, with_decimal_point: bool = False) -> str:
+    """Rows of format 1 are known by this alone, so a spec of that time must keep its value.
+
+    Many files need `decimal: "."` now and did not then, so it does not count. Where it was written, it did.
+    """
     spec = {key: value for key, value in experiment.to_dict().items() if key not in ("name", "output")}
     source = spec["source"]
     if isinstance(experiment.source, RawSource):
@@ -43,6 +47,8 @@ def spec_hash(experiment: Experiment) -> str:
         source["frame"] = None
     if "file" in source:
         source["file"] = PurePath(source["file"]).name
+    if source.get("decimal") == "." and not with_decimal_point:
+        del source["decimal"]
     return _digest(spec)
 
 
@@ -61,11 +67,13 @@ def stamped(results: Readout) -> list[Row]:
         "run_at": clock.now(),
         "format_version": FORMAT_VERSION,
     }
+    sizes = {metric: json.dumps(each) for metric, each in results.input_sizes.items()}
     as_json = {
         own: json.dumps([[note.code, note.values] for note in own]) for own in set(map(tuple, results.notes))
     }
     return [
         {**row, **stamp, "row_order": number, "note_values": as_json[tuple(notes)]}
+        | {"input_sizes": sizes[row["metric"]] if row["segment"] == OVERALL else None}
         for number, (row, notes) in enumerate(zip(results.rows, results.notes, strict=True), 1)
     ]
 
@@ -91,13 +99,13 @@ def read(warehouse: Warehouse, experiment: Experiment, day: date | None = None) 
     return [dict.fromkeys(table.lacks) | dict(zip(names, row, strict=True)) for row in rows]
 
 
-def write(warehouse: Warehouse, experiment: Experiment, rows: list[Row]) -> None:
-    """Replace the rows of this experiment and day in one transaction. Repeating it does no harm."""
+def write(warehouse: Warehouse, experiment: Experiment, rows: list[Row], onwards: bool = False) -> None:
+    """Replace the experiment's rows of this day, or from it `onwards`, in one transaction. Safe to repeat."""
     assert experiment.output
     dialect, table = warehouse.dialect, ensure_table(warehouse, experiment.output["table"], LAYOUT)
     key, lock = (table, experiment.name, rows[0]["as_of"]), lock_name(table, experiment.name)
     with warehouse.writing(lock):
-        warehouse.rows(dialect.delete_results(*key))
+        warehouse.rows(dialect.delete_results(*key, onwards=onwards))
         [[undeleted]] = warehouse.rows(dialect.count_results_query(*key))
         if undeleted and dialect.record["writers_take_turns"]:
             raise WarehouseError(

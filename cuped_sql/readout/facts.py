@@ -1,5 +1,6 @@
-"""The notes that follow from the moments alone."""
+"""The notes and sizes that follow from the moments alone."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ from cuped_sql.moments.cells import Cells
 from cuped_sql.moments.measured import Measured
 from cuped_sql.notes import Note
 from cuped_sql.spec import Experiment
+
+CHANCE_TOTALS = 3  # how many root sums of squares the total of a column centred on 0 may reach by chance
 
 
 def experiment_notes(experiment: Experiment, measured: Measured, source_notes: Sequence[Note]) -> list[Note]:
@@ -46,3 +49,19 @@ def metric_notes(cells: Cells) -> list[Note]:
         if cells.total(f"count_{j}"):
             notes.append(Note("null_covariate", column=metric.columns[j - 1].label, rows=cells.nulls(j)))
     return notes
+
+
+def size_of(total: float, squares: float) -> float:
+    """How much data a column holds: its total, unless its signs cancel. Then its squares tell."""
+    return max(abs(total), CHANCE_TOTALS * math.sqrt(squares))
+
+
+def input_sizes(cells: Cells) -> list[tuple[str, float | None, float]]:
+    """Each numeric column that a metric reads, with the `winsorize` that applies to it and its size."""
+    metric, sizes = cells.metric, []
+    for i, (column, shift) in enumerate(zip(metric.columns, cells.shifts, strict=True), 1):
+        n, shifted = cells.total("n") - cells.nulls(i), cells.total(f"sum_{i}")
+        squares = cells.total(f"product_{i}_{i}") + shift * (2 * shifted + n * shift)
+        winsorize = metric.winsorize if i <= len(metric.outcomes) else None
+        sizes.append((column.label, winsorize, size_of(shifted + n * shift, max(0, squares))))
+    return sizes

@@ -1,7 +1,7 @@
 """The one table of result columns, and the rows that fill it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
@@ -112,6 +112,8 @@ class Readout(Table):
     """Whether these are final rows, read back from the results table."""
     history: Sequence[Row] = ()
     """The stored overall rows of earlier days, oldest first."""
+    input_sizes: Mapping[str, object] = field(default_factory=dict)
+    """By metric, how much data it read. The results table keeps it, for a later run to notice a purge."""
 
     @property
     def running(self) -> bool:
@@ -139,8 +141,11 @@ class Readout(Table):
     @cached_property
     def split(self) -> dict[str, tuple[int, float | None]]:
         """By variant, control first: its count in the sample-ratio test, and any one planned share."""
-        counts = {self.rows[0]["control"]: self.rows[0]["assigned_control"]}
-        counts |= {row["variant"]: row["assigned_treatment"] for row in self.rows}
+        counts: dict[str, int] = {}
+        for row in self.rows:
+            for name, side in (row["control"], "control"), (row["variant"], "treatment"):
+                assigned = row[f"assigned_{side}"]  # format 1 counted no clusters, so its rows stand in
+                counts[name] = max(counts.get(name, 0), row[f"n_{side}"]) if assigned is None else assigned
         weights = self.experiment.weights[0] if len(self.experiment.weights) == 1 else {}
         shares = {
             match_variant(name, list(counts)) or name: weight / sum(weights.values())

@@ -30,7 +30,7 @@ def scope(results: Readout) -> str:
     """How much data, and up to when."""
     first = results.rows[0]
     # Where clusters hold several variants, it is the units that were randomised, and so counted.
-    counts_clusters = any(row["assigned_control"] < row["n_control"] for row in results.rows)
+    counts_clusters = any(results.split[row["control"]][0] < row["n_control"] for row in results.rows)
     size = counted(
         sum(count for count, _ in results.split.values()), "cluster" if counts_clusters else "unit"
     )

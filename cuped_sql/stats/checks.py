@@ -41,7 +41,7 @@ def same_split(counts: Array, period: Array) -> float:
 
 
 def sharpest_change(counts: Array, period: Array) -> int:
-    """The row of counts [strata, V] from which on a variant's share differs most from before in its period."""
+    """The row of counts [strata, V] from which on the split differs most from before in its period."""
     totals = sum_by(period, counts, int(period.max()) + 1)
     earlier = counts.cumsum(0) - counts - (totals.cumsum(0) - totals)[period]
     before, units = earlier.sum(1, keepdims=True), totals.sum(1, keepdims=True)[period]

@@ -10,6 +10,7 @@ import pytest
 
 import cuped_sql as cs
 from cuped_sql import clock
+from cuped_sql.jobs.output import LAYOUT
 from tests.jobs.made import DuckFile, command, save, stored
 from tests.jobs.test_output import failure
 from tests.support.checks import assert_says
@@ -104,40 +105,232 @@ def test_a_day_that_is_not_over_is_not_final(duck, on_march):
     assert not shop.run().running
 
 
-@pytest.mark.parametrize(
-    ("purge", "says"),
-    [
-        ("{assignments} where seen < '2026-03-03'", "300 units have become 180"),
-        ("{orders} where seen < '2026-02-25'", "starts on 2026-02-25"),
-        ("{orders}", "has no rows"),
-        ("{orders} where seen between '2026-03-02' and '2026-03-04'", "the mean of spend"),
-    ],
-)
-def test_a_stored_day_is_not_replaced_from_purged_tables(shop, purge, says):
+PURGES = {
+    "assignments": ("{assignments} where seen < '2026-03-03'", "300 units have become 180"),
+    "the start": ("{orders} where seen < '2026-02-25'", "pre_spend has shrunk"),
+    "the pre-period but for one unit": ("{orders} where seen < '2026-03-01' and id <> 3", "pre_spend has"),
+    "all events": ("{orders}", ": spend has shrunk by 100%"),
+    "the middle": ("{orders} where seen between '2026-03-04' and '2026-03-06'", ": spend has shrunk"),
+    "the newest": ("{orders} where seen > '2026-03-06'", ": spend has shrunk"),
+}
+SIGNED = {
+    "spend": {"from": "orders", "sum": {"sql": "(amount - 8) * case when id % 4 < 2 then 1 else -1 end"}}
+}
+KINDS = {
+    "sum": {},
+    "ratio": {"metrics": {"per_top": {"value": "spend", "per": "top"}}},
+    "winsorized": {"metrics": {"spend": {"winsorize": 0.9}}},
+    "signed": {"source": {"columns": SIGNED}},
+}
+
+
+def purge(shop, name):
+    rows, says = PURGES[name]
+    shop.engine.run("delete from " + rows.format(**vars(shop)))
+    return says
+
+
+def as_format_1(shop):
+    """Leave what release 0.1.0 would have stored."""
+    shop.engine.run(f"update {shop.table} set format_version = 1")
+    for name in LAYOUT.added_columns:
+        shop.engine.run(f"alter table {shop.table} drop column {name}")
+
+
+@pytest.mark.parametrize("name", PURGES)
+def test_a_stored_day_is_not_replaced_from_purged_tables(shop, name):
     day = END - timedelta(3)
     shop.run(as_of=day)
-    before = shop.stored()
-    shop.engine.run("delete from " + purge.format(**vars(shop)))
-    for spec in shop.spec(), shop.spec(metrics={"spend": {}, "top": {}}):
+    before, says = shop.stored(), purge(shop, name)
+    reworded = {"assignments": {"query": f"select * from {shop.assignments}", "time": "seen"}}
+    for spec in shop.spec(), shop.spec(metrics={"spend": {}, "top": {}}), shop.spec(reworded):
         error = failure(spec, shop.engine.connection, as_of=day)
         assert isinstance(error, cs.DataError)
         assert_says(error, "purged", says, "--restate")
+        assert ("the spec has changed" in str(error)) == (spec != shop.spec())
     assert shop.stored() == before
     shop.run(as_of=day, restate=True)
     assert shop.stored() != before
 
 
-def test_what_is_no_purge_replaces_a_stored_day(duck):
+@pytest.mark.parametrize("name", ["the start", "the newest"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_purge_in_the_late_days_never_becomes_final(duck, on_march, caplog, kind, name):
+    shop = Shop(duck)
+    spec = shop.spec(**KINDS[kind])
+    on_march(11)
+    first, before = shop.run(spec), shop.stored()
+    purge(shop, name)
+    on_march(12)
+    assert_says(failure(spec, duck.connection), "purged")
+    on_march(20)
+    assert shop.run(spec).rows == shop.run(spec, write=False).rows == first.rows
+    assert shop.stored() == before
+    assert "may lack late rows" in caplog.text
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_refunds_in_the_late_days_are_taken_in(duck, on_march, kind):
+    shop = Shop(duck)
+    spec = shop.spec(**KINDS[kind])
+    on_march(11)
+    shop.run(spec)
+    duck.run(f"delete from {shop.orders} where id < 50 and seen > '2026-03-10'")  # 2% of the spend
+    on_march(12)
+    shop.run(spec)
+    [fresh], [row] = cs.analyze(spec, duck.connection), shop.stored()
+    assert row["estimate"] == pytest.approx(fresh["estimate"])
+
+
+def test_the_stored_sizes_are_the_columns_totals(shop):
+    far = {"spend": {"from": "orders", "max": {"sql": "amount + 1e6"}}}  # so that the scan shifts it
+    shop.run(shop.spec({"columns": far}, metrics={"spend": {"covariates": []}}))
+    join = f"{shop.orders} as o join {shop.assignments} as a on a.id = o.id and o.seen > a.seen"
+    tops = shop.engine.rows(f"select max(amount) from {join} group by a.id")
+    total = sum(top + 1e6 for [top] in tops)
+    assert json.loads(shop.stored()[0]["input_sizes"]) == [["spend", None, pytest.approx(total)]]
+
+
+@pytest.mark.parametrize("name", ["assignments", "the middle"])
+def test_a_new_day_is_not_stored_from_purged_tables(shop, name):
+    shop.run(as_of=END - timedelta(1))
+    before, says = shop.stored(), purge(shop, name)
+    assert_says(failure(shop.spec(), shop.engine.connection), "purged", "2026-03-09", says, "--restate")
+    assert shop.stored() == before
+    shop.run(restate=True)
+    assert len(shop.stored()) == 2
+
+
+def test_a_new_day_may_have_less_of_what_does_not_accumulate(duck):
+    shop = Shop(duck)
+    columns = {"spend": {"from": "orders", "sum": "amount"}, "least": {"from": "orders", "min": "amount"}}
+    metrics = {"least": {}, "frugal": {"value": {"sql": "spend < 40"}}, "spend": {}}
+    shop.run(shop.spec({"columns": columns}, metrics=metrics), start="2026-03-05", as_of="2026-03-08")
+    large = {"orders": {"table": shop.orders, "time": "seen", "where": "amount > 9"}}
+    shop.run(shop.spec({"events": large}), as_of="2026-03-09")
+    shop.run(shop.spec({"assignments": {"table": shop.assignments, "time": "seen", "where": "id >= 100"}}))
+    assert shop.stored()[-1]["n_control"] == 100
+
+
+def test_a_stored_day_of_a_table_is_not_replaced_by_fewer_units(shop):
+    spec = replace(shop.spec(), source=shop.assignments, metrics={"id": {}})
+    shop.run(spec, as_of=END)
+    before, says = shop.stored(), purge(shop, "assignments")
+    assert_says(failure(spec, shop.engine.connection, as_of=END), "purged", says)
+    assert shop.stored() == before
+    assert shop.run(spec, as_of=END + timedelta(1)).rows[0]["n_control"] == 90
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_what_is_no_purge_replaces_a_stored_day(duck, is_old):
     shop, day = Shop(duck), END - timedelta(3)
     early = shop.spec({"pre_days": 30})  # the orders never did reach back so far
     shop.run(early, as_of=day)
-    duck.run(f"insert into {shop.orders} values (0, '2026-03-05', 50)")
-    duck.run(f"insert into {shop.assignments} select id, 1 - arm, seen from {shop.assignments} where id < 2")
-    duck.run(f"delete from {shop.assignments} where id = 7")
-    assert shop.run(early, as_of=day).rows[0]["assigned_control"] == 149
-    narrower = shop.spec({"assignments": {"table": shop.assignments, "time": "seen", "where": "id >= 100"}})
-    shop.run(narrower, as_of=day)
-    assert [row["n_control"] for row in shop.stored()] == [100]
+    if is_old:
+        as_format_1(shop)
+    duck.run(f"insert into {shop.orders} values (0, '2026-03-05', 5)")
+    duck.run(f"insert into {shop.assignments} select id + 1000, arm, seen from {shop.assignments} limit 20")
+    assert shop.run(early, as_of=day).rows[0]["assigned_control"] == 160
+    duck.run(f"insert into {shop.assignments} select id, 1 - arm, seen from {shop.assignments} where id < 8")
+    duck.run(f"delete from {shop.assignments} where id = 9")
+    assert shop.run(early, as_of=day).rows[0]["assigned_control"] == 156
+    shop.run(shop.spec({"pre_days": 60}, metrics={"spend": {"winsorize": 0.6}}), as_of=day)
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+@pytest.mark.parametrize("stored_on", [10, 11])
+def test_rows_stored_before_the_late_ones_came_are_computed_once_more(shop, on_march, is_old, stored_on):
+    late = shop.engine.new_name()
+    shop.engine.run(f"create table {late} as select * from {shop.orders} where seen > '2026-03-08'")
+    shop.engine.run(f"delete from {shop.orders} where seen > '2026-03-08'")
+    on_march(stored_on)
+    shop.run(as_of=END)
+    if is_old:
+        as_format_1(shop)
+    shop.engine.run(f"insert into {shop.orders} select * from {late}")
+    on_march(20)
+    [whole] = cs.analyze(shop.spec(), shop.engine.connection)
+    assert [shop.run().stored for _ in range(2)] == [False, True]
+    assert shop.stored()[0]["estimate"] == pytest.approx(whole["estimate"])
+
+
+@pytest.mark.parametrize("name", ["assignments", "all events", "the newest"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_early_final_result_of_format_1_outlasts_a_purge(duck, on_march, kind, name):
+    shop = Shop(duck)
+    spec = shop.spec(**KINDS[kind])
+    on_march(11)
+    [first] = shop.run(spec)
+    as_format_1(shop)
+    purge(shop, name)
+    on_march(30)
+    for _ in range(2):
+        assert shop.run(spec).rows[0]["estimate"] == shop.stored()[0]["estimate"] == first["estimate"]
+
+
+def test_a_day_of_format_1_outlasts_a_purge_of_its_pre_period(duck):
+    shop, day = Shop(duck), END - timedelta(3)
+    duck.run(f"update {shop.orders} set amount = amount + 10 * (id % 7)")  # so that the pre-period predicts
+    shop.run(as_of=day)
+    as_format_1(shop)
+    purge(shop, "the pre-period but for one unit")
+    assert_says(failure(shop.spec(), duck.connection, as_of=day), "purged", "pre-period")
+
+
+@pytest.mark.parametrize("day", [END, END + timedelta(2)])
+def test_format_1_is_replaced_from_another_spec_only_by_restate(duck, caplog, day):
+    shop = Shop(duck)
+    [first] = shop.run(as_of=day)
+    as_format_1(shop)
+    before, edited = shop.stored(), shop.spec(metrics={"spend": {}, "top": {}})
+    for asked in day, None:
+        assert [row["estimate"] for row in shop.run(edited, as_of=asked)] == [first["estimate"]]
+    assert f"final rows of {day}, from another spec" in caplog.text
+    error = failure(shop.spec({"end": None}), duck.connection, as_of=day)
+    assert_says(error, "another spec", "--restate")
+    assert "purge" not in str(error)
+    assert shop.stored() == before
+    assert len(shop.run(edited, as_of=day, restate=True)) == 2
+
+
+def test_an_edited_spec_is_not_written_into_a_final_result_of_format_1(duck, caplog):
+    shop = Shop(duck)
+    spec = shop.spec(metrics={"spend": {}, "top": {}})
+    first = shop.run(spec)
+    as_format_1(shop)
+    before = shop.stored()
+    [row] = shop.run(shop.spec(metrics={"spend": {}, "most": {"value": "top"}}, correction="none"))
+    assert (row["correction"], row["p_value_adj"]) == ("holm", first.rows[0]["p_value_adj"])
+    assert "not shown: top" in caplog.text
+    assert shop.stored() == before
+    assert [row["verdict"] for row in shop.run(spec)] == [row["verdict"] for row in first]
+
+
+def test_format_1_gives_no_count_of_clusters_and_no_mean_of_one_unit(duck):
+    shop = Shop(duck)
+    spec = shop.spec(cluster={"sql": "id % 20"}, segments=[{"sql": "id < 2"}])
+    shop.run(spec)
+    as_format_1(shop)
+    duck.run(f"update {shop.table} set mean_control = 7, mean_treatment = 7")
+    for _ in range(2):
+        results = shop.run(spec)
+        means = {row["n_control"]: (row["mean_control"], row["mean_treatment"]) for row in results}
+        assert means == {150: (7, 7), 149: (7, 7), 1: (None, None)}
+        assert {row["assigned_control"] for row in [*results, *shop.stored()]} == {None}
+        assert "300 units" in repr(results)
+        assert "300 units" in results.to_html()
+
+
+def test_restate_leaves_no_day_after_the_end(shop, caplog):
+    shop.run(start=END - timedelta(3))
+    earlier = shop.spec({"end": END - timedelta(2)})
+    assert shop.run(earlier).rows[0]["as_of"] == END
+    assert f"final rows of {END}, from another spec" in caplog.text
+    restated = shop.run(earlier, restate=True)
+    assert [row["as_of"].day for row in shop.stored()] == [7, 8]
+    assert shop.run(earlier, as_of=END).rows == restated.rows
+    shop.run(earlier, as_of=END - timedelta(3), restate=True)
+    assert [row["as_of"].day for row in shop.stored()] == [7, 8]
 
 
 def test_history_follows_each_metric(duck):

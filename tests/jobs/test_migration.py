@@ -99,6 +99,16 @@ def test_old_rows_stay_in_the_history_and_then_follow_their_metrics(duck):
     assert days == [(2, "earnings"), (2, "employed"), (3, "earnings"), (3, "employed")]
 
 
+def test_a_decimal_point_written_out_keeps_old_rows_in_the_history(duck):
+    spec = job_training(duck, old_table(duck))
+    spec = replace(spec, source=replace(spec.source, decimal="."))
+    assert len(cs.run(spec, duck.connection, as_of=NEXT_DAY, write=False).results[0].history) == 3
+    duck.run(
+        f"update {spec.output['table']} set spec_hash = '7ce30ec5b6e21e72'"
+    )  # what 0.1.0 gives for this spec
+    assert len(cs.run(spec, duck.connection, as_of=NEXT_DAY, write=False).results[0].history) == 3
+
+
 def test_old_final_rows_outlast_a_changed_spec(duck):
     table = old_table(duck, "results_raw_v1.sql")
     before, spec = stored(duck, table), cs.Experiment.from_yaml(SAMPLES / "spec_raw_v1.yml")

@@ -1,5 +1,5 @@
-{% macro _results_key(d, experiment, as_of) -%}
-experiment = {{ cuped_sql._literal(d, experiment) }} and as_of = cast('{{ as_of }}' as date)
+{% macro _results_key(d, experiment, as_of, onwards=false) -%}
+experiment = {{ cuped_sql._literal(d, experiment) }} and as_of {{ '>=' if onwards else '=' }} cast('{{ as_of }}' as date)
 {%- endmacro %}
 
 
@@ -13,8 +13,8 @@ select count(*) from {{ table }} where {{ cuped_sql._results_key(d, experiment, 
 {%- endmacro %}
 
 
-{% macro _delete_results(d, table, experiment, as_of, keep_latest=false) -%}
-{%- set key = cuped_sql._results_key(d, experiment, as_of) -%}
+{% macro _delete_results(d, table, experiment, as_of, keep_latest=false, onwards=false) -%}
+{%- set key = cuped_sql._results_key(d, experiment, as_of, onwards) -%}
 -- cuped-sql: delete earlier results for {{ as_of }}
 delete from {{ table }}
 where {{ key }}
