@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
+from cuped_sql import limits
 from cuped_sql.errors import DataError
 from cuped_sql.sources.base import SAMPLE_ROWS, Relation
 from cuped_sql.sources.file.layout import EMPTY_ROW, PADDING, exactly, find_layout, refusal
@@ -26,6 +27,10 @@ class TextColumn:
     expression_type: str | None = None  # None if no expression names it
     expression_label_roles: list[str] = field(default_factory=list)
     keeps_dates: bool = False  # as text, for an expression that calls strptime
+
+    @property
+    def is_variant(self) -> bool:
+        return "variant" in self.label_roles + self.expression_label_roles
 
 
 def _columns(experiment: Experiment) -> list[TextColumn]:
@@ -55,6 +60,7 @@ class TextFile:
         self.gaps = ("", *(GAPS if self.source.gaps is None else self.source.gaps))
         variants = [str(experiment.control), *(name for each in experiment.weights for name in each)]
         self.variants = {folded(name): name for name in variants}
+        self.known_variants = list(self.variants)  # and then those of the first rows
         self.shows_point: bool | None = None  # to be the decimal mark; None leaves that for the query to find
 
     def inspect(self, warehouse: Warehouse, pattern: str, files: list[str]) -> Relation:
@@ -78,8 +84,11 @@ class TextFile:
         for column, values in zip(self.columns, head, strict=True):
             counts = Counter(value.strip(" ") for value in values or ())
             column.common_values = [value for value, count in counts.items() if count >= COMMON_ROWS]
+            if column.is_variant:
+                self.known_variants += [value.lower() for value, _ in counts.most_common(limits.VARIANTS)]
             if len(counts.keys() - self.gaps) > 1 and not any(map(NUMBER_LIKE.search, counts)):
                 column.is_number = False  # the plan then says that it holds text
+        text = dialect.csv_text(self, parts, PADDING, EMPTY_ROW)  # which now knows more variants
         as_text = self.source.text or ()
         untyped = [each for each in self.columns if each.expression_type and not matching(each.name, as_text)]
         if untyped:

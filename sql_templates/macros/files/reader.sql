@@ -39,6 +39,7 @@ select line from (
 {%- for patterns, layout, positions in parts %}
   {%- set all = range(layout.header | length) | list %}
   {%- set numbers = positions | selectattr('0.is_number') | map('last') | list %}
+  {%- set variant = positions | selectattr('0.is_variant') | map('last') | list %}
   {%- set delimiter = cuped_sql._literal(d, layout.delimiter) %}
   {%- set row = 'concat_ws({}, c{})'.format(delimiter, all | join(', c')) %}
   {%- set is_empty = 'regexp_full_match(concat(c{}), {})'.format(all | join(', c'), cuped_sql._literal(d, empty_row)) %}
@@ -46,11 +47,12 @@ select line from (
     trim(c{{ i }}, {{ cuped_sql._literal(d, padding) }}) = {{ cuped_sql._literal(d, layout.header[i]) }}
   {%- endfor %}{% endset %}
   {%- set last_used = positions[-1][1] %}
-  {#- With nullstr out of reach, only a field that is absent is NULL. #}
+  {#- Only a field that is absent is NULL. DuckDB allows a trailing delimiter only under its default nullstr. #}
   {%- set reader %}read_csv({{ cuped_sql._csv_arguments(d, patterns, file.source) }},
       auto_detect = false, header = false, skip = {{ layout.skip }}, delim = {{ delimiter }},
-      strict_mode = true, nullstr = chr(1), quote = '"', escape = '"',
-      {%- if layout.has_short_empty_rows %} null_padding = true, parallel = false,{% endif %}
+      strict_mode = true, quote = '"', escape = '"',
+      {%- if layout.has_short_empty_rows %} nullstr = chr(1), null_padding = true, parallel = false,
+      {%- else %} force_not_null = ['c{{ all | join("', 'c") }}'],{% endif %}
       columns = { {%- for i in all %}'c{{ i }}': 'varchar'{{ ', ' if not loop.last }}{% endfor -%} })
   {%- endset %}
     {{ 'union all ' if not loop.first }}select
@@ -65,7 +67,7 @@ select line from (
         then false
       when false{% for i in all if i not in numbers %}
         or (strlen(c{{ i }}) >= {{ all | length }} and contains(c{{ i }}, {{ delimiter }})){% endfor %}
-        then {{ cuped_sql._check_quotes(d, file, row, delimiter, all | length, numbers) }}
+        then {{ cuped_sql._check_quotes(d, file, row, delimiter, all | length, numbers, variant) }}
       when c{{ positions[0][1] }} >= '0' then true
       else not {{ is_empty }}
     end
@@ -77,13 +79,16 @@ select line from (
 {%- endmacro %}
 
 {#- Two stray quotes make one value of the rows between them. Unlike those of a real text, its lines then
-    have every field, and a number where a metric's is. -#}
-{% macro _check_quotes(d, file, row, delimiter, width, numbers) -%}
+    have every field, a number where a metric's is, and a known variant. `numbers` and `variant` list positions. -#}
+{% macro _check_quotes(d, file, row, delimiter, width, numbers, variant) -%}
 case when not regexp_matches({{ row }}, '[\r\n]') then true
         when len([line for line in regexp_split_to_array({{ row }}, '[\r\n]') if len(split(line, {{ delimiter }})) >= {{ width }}
           and len([field for field in [trim(split_part(line, {{ delimiter }}, i + 1)) for i in {{ numbers[:3] }}::integer[]]
             if {{ cuped_sql._try_type(d, file, 'field', 'double') }} is null and not {{ cuped_sql._is_listed(d, 'field', file.gaps) }}]) = 0
-        ]) < 2 then true
+  {%- for i in variant %}
+          and list_contains({{ cuped_sql._text_list(d, file.known_variants) }} || [lower(trim(c{{ i }}))],
+            lower(trim(split_part(line, {{ delimiter }}, {{ i + 1 }}))))
+  {%- endfor %}]) < 2 then true
         else error('cuped-sql: stray quotes make one value of several rows, from: ' || left({{ row }}, 60)
           || '... Remove them, or save the file with its values quoted.') end
 {%- endmacro %}

@@ -215,6 +215,29 @@ def test_stray_quotes_do_not_swallow_rows(tmp_path, delimiter, ending, column, b
         run(path)
 
 
+@pytest.mark.parametrize("own", ["a", "b"])
+@pytest.mark.parametrize("swallowed", ["a", "b"])
+@pytest.mark.parametrize("variant", ["v", {"sql": "upper(v)"}])
+def test_stray_quotes_are_found_between_any_two_variants(tmp_path, own, swallowed, variant):
+    path = save(tmp_path, f'v,y,note\na,1,\nb,2,\n{own},3,"so\n{swallowed},4,27"\na,5,\nb,7,\n')
+    control = "a" if variant == "v" else "A"
+    with pytest.raises(cs.DataError, match="stray quotes"):
+        cs.analyze(cs.Experiment(source=path, variant=variant, control=control, metrics={"y": {}}))
+
+
+@pytest.mark.parametrize("value", ["y", {"sql": "y * 1"}])
+@pytest.mark.parametrize(
+    ("header", "rest"),
+    [(",note", ',"Rated:\nspeed, 4, ok"'), (",note", ',"Hi\nSmith,,Jo\nfoo,1,2"'), ("", ",")],
+    ids=["a comment like a row", "two such lines", "a trailing delimiter"],
+)
+def test_rows_that_only_look_broken_are_read(tmp_path, header, rest, value):
+    rows = "".join(f"{v},{y}{rest}\n" for v, y in zip("aaabbb", [1, 2, 3, 4, 6, 8], strict=True))
+    path = save(tmp_path, f"v,y{header}\n{rows}")
+    [row] = cs.analyze(cs.Experiment(source=path, variant="v", control="a", metrics={"m": {"value": value}}))
+    assert (row["n_control"], row["n_treatment"], row["estimate"]) == (3, 3, pytest.approx(6 - 2))
+
+
 def test_sql_written_before_its_file_refuses_stray_quotes(tmp_path):
     asked = experiment(tmp_path / "units.tsv")
     sql = cs.to_sql(asked)
