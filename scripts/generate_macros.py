@@ -18,6 +18,7 @@ from cuped_sql.notes import ON_A_ROW, ON_THE_EXPERIMENT
 from cuped_sql.readout import rules as readout
 from cuped_sql.readout.table import COLUMNS
 from cuped_sql.spec import Experiment, Metric, raw, rules
+from cuped_sql.spec.record import REQUIRED
 
 FOLDER = Path(__file__).parents[1] / "sql_templates/macros/generated"
 HEADER = "{{#- Written by scripts/generate_macros.py from {}. Do not edit. -#}}\n"
@@ -277,9 +278,21 @@ def schemas_macro() -> str:
     )
 
 
+def defaults_macro() -> str:
+    """Apart from the schemas, which Python would otherwise have to compile for each metric_hash."""
+    defaults = {
+        name: record.declared()[name].default
+        for record in (Experiment, Metric)
+        for name in record.estimate_key_names()
+        if record.declared()[name].default not in (None, REQUIRED)
+    }
+    return f"{{% macro _hashed_defaults() %}}\n  {{% do return({by_line(defaults)}) %}}\n{{% endmacro %}}\n"
+
+
 def files() -> dict[Path, str]:
     return {
         FOLDER / "schemas.sql": HEADER.format("cuped_sql/spec/") + schemas_macro(),
+        FOLDER / "defaults.sql": HEADER.format("cuped_sql/spec/") + defaults_macro(),
         FOLDER / "notes.sql": HEADER.format("cuped_sql/notes.py") + sentences_macro(),
         FOLDER / "readout.sql": HEADER.format("cuped_sql/readout/rules.py") + readout_macro(),
     }

@@ -47,5 +47,7 @@ def _source_keys(experiment: Experiment, metric: str) -> dict[str, Any]:
 
 
 def _given(record: Record) -> dict[str, Any]:
-    """Keys that are not set are left out, so that a new key changes no hash."""
-    return {name: value for name, value in record.estimate_keys().items() if value is not None}
+    """Keys at their default are left out, so that a new key changes no hash."""
+    return {
+        name: each for name, each in record.estimate_keys().items() if each != record.declared()[name].default
+    }

@@ -1,5 +1,8 @@
 """metric_hash changes when, and only when, the metric's estimate or standard error would."""
 
+import hashlib
+import json
+
 import pytest
 
 import cuped_sql as cs
@@ -44,6 +47,20 @@ def test_the_hash_changes_with_the_numbers(duck, change):
         [old["estimate"], old["std_error"]], rel=1e-9
     )
     assert (new["metric_hash"] == old["metric_hash"]) == numbers
+
+
+def test_keys_at_their_defaults_are_not_hashed_so_that_a_new_key_changes_nothing():
+    source = {
+        "assignments": {"table": "a", "time": "at"},
+        "events": {"orders": {"table": "o", "time": "at"}},
+        "columns": {"y": {"from": "orders", "count": "*"}},
+    }
+    y = {"count": "*", "from": {"table": "o", "time": "at", "unit": "id"}, "zero_fill": True}
+    hashed = source | {"columns": {"y": y}, "events": None, "pre_days": 14, "unit": "id"}
+    keys = {"variant": "arm", "control": "old", "se_type": "welch"}
+    text = json.dumps(keys | {"source": hashed, "value": "y", "covariates": ["pre_y"]}, sort_keys=True)
+    spec = cs.Experiment(source=source, unit="id", metrics={"y": {}}, **keys)
+    assert metric_hashes(spec) == [hashlib.md5(text.encode()).hexdigest()[:16]]
 
 
 def test_covariates_that_adjust_nothing_do_not_count():

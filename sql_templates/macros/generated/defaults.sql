@@ -1,0 +1,7 @@
+{#- Written by scripts/generate_macros.py from cuped_sql/spec/. Do not edit. -#}
+{% macro _hashed_defaults() %}
+  {% do return({
+    'estimator': 'cuped',
+    'missing': 'error',
+  }) %}
+{% endmacro %}
