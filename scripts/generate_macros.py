@@ -4,8 +4,9 @@ Run it after a change to any of those. A test fails while the files are stale.
 """
 
 import math
+import re
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from string import Formatter
 from typing import Any
@@ -21,6 +22,7 @@ from cuped_sql.spec import Experiment, Metric, raw, rules
 from cuped_sql.spec.record import REQUIRED
 
 FOLDER = Path(__file__).parents[1] / "sql_templates/macros/generated"
+SUPPLIERS = ("cuped_sql/readout/tabulate.py", "sql_templates/macros/solve/results.sql")
 HEADER = "{{#- Written by scripts/generate_macros.py from {}. Do not edit. -#}}\n"
 
 # Each with how tightly it binds. Needless brackets cost DuckDB's parser as much as the operators do.
@@ -104,6 +106,8 @@ def applied(function: Any, *operands: Sql) -> Sql:
     if function is np.negative:
         return applied(np.subtract, Sql("0"), *operands)
     if function not in OPERATORS:
+        if function not in FUNCTIONS:
+            raise TypeError(f"A rule uses np.{function.__name__}, which has no SQL. Add it to FUNCTIONS.")
         template = FUNCTIONS[function]
         if template.count("{0}") > 1 and len(operands[0].text) > LONGEST_REPEATED:
             operands = named("part", operands[0]), *operands[1:]
@@ -139,9 +143,9 @@ class SqlColumns:
         self.inputs.add(name)
         return Sql(name, {name: None})
 
-    def __setattr__(self, name: str, value: Sql) -> None:
+    def __setattr__(self, name: str, value: Any) -> None:
         assert name not in {*vars(self), *self.inputs}, f"{name} is set twice"
-        vars(self)[name] = Sql(name, {name: value})
+        vars(self)[name] = Sql(name, {name: as_sql(value)})
 
     def _call(self, macro: str, correction: Any, *columns: Sql) -> Sql:
         method = repr(correction) if isinstance(correction, str) else "method.correction"
@@ -184,9 +188,18 @@ def steps_for(expressions: Sequence[Sql]) -> list[dict[str, Sql]]:
     return [*earlier, {name: value for name, value in wanted.items() if all(name not in s for s in earlier)}]
 
 
+def check_supplied(names: Iterable[str]) -> None:
+    """What the rules read but do not set has to come from both solves."""
+    for path in SUPPLIERS:
+        words = re.findall(r"\w+", (Path(__file__).parents[1] / path).read_text(encoding="utf-8"))
+        if missing := ", ".join(sorted(set(names) - set(words))):
+            raise NameError(f"The readout needs {missing}, which no rule sets and {path} does not supply.")
+
+
 def readout_macro() -> str:
     row = SqlColumns()
     readout.read_out(row)
+    check_supplied({*row.inputs, *COLUMNS} - {*vars(row), "note_codes"})
     defined = {name: getattr(row, name).reads[name] for name in COLUMNS}
     last = {name: Sql(name) if value is None else value for name, value in defined.items()}
     last["notes"] = Sql("{{ notes.sentences }}", row.in_notes)

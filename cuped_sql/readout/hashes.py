@@ -19,7 +19,8 @@ def metric_hashes(experiment: Experiment) -> list[str]:
     hashes = []
     for name, metric in experiment.metrics.items():
         design["source"] = _source_keys(experiment, name)
-        hashes.append(digest(macros.hashed_definition(design, name, metric.estimate_keys())))
+        keys = metric.estimate_keys() | {"winsorize": metric.caps and metric.caps.estimate_keys()}
+        hashes.append(digest(macros.hashed_definition(design, name, keys)))
     return hashes
 
 

@@ -8,7 +8,7 @@
     {% do covariates.append(column.lower() if column is string else column | tojson | string) %}
   {% endfor %}
   {% do keys.update({'value': metric.value or name, 'covariates': covariates | unique(true) | sort(false, true)}) %}
-  {% if not covariates and (design.estimator != 'three_step' or design.se_type == 'welch') %}
+  {% if not covariates and (design.estimator != 'three_step' or design.se_type in ['auto', 'welch']) %}
     {% do keys.update({'estimator': 'unadjusted'}) %}
   {% endif %}
   {% set definition, defaults = {}, cuped_sql._hashed_defaults() %}
