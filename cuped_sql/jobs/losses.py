@@ -33,8 +33,8 @@ def kept(stored: Sequence[Row], present: Sequence[Row]) -> dict[str, float]:
     return {key[0]: now[key] / size for key, size in then.items() if size and key in now}
 
 
-def _input_sizes(rows: Sequence[Row]) -> dict[tuple[str, float | None], float]:
-    sizes: dict[tuple[str, float | None], float] = {}
+def _input_sizes(rows: Sequence[Row]) -> dict[tuple[str, str], float]:
+    sizes: dict[tuple[str, str], float] = {}
     for row in rows:
         for label, winsorize, size in json.loads(row["input_sizes"] or "[]"):
             # A metric that drops rows sees less of a column.

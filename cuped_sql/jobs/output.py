@@ -40,6 +40,8 @@ def spec_hash(experiment: Experiment, with_decimal_point: bool = False) -> str:
     """
     spec = {key: value for key, value in experiment.to_dict().items() if key not in ("name", "output")}
     source = spec["source"]
+    if experiment.cluster and experiment.se_type == "welch":  # which was then the same as no se_type
+        del spec["se_type"]
     if isinstance(experiment.source, RawSource):
         source.pop("state", None)
         source |= {"pre_days": experiment.source.pre_days, "timezone": experiment.source.timezone}

@@ -56,12 +56,13 @@ def size_of(total: float, squares: float) -> float:
     return max(abs(total), CHANCE_TOTALS * math.sqrt(squares))
 
 
-def input_sizes(cells: Cells) -> list[tuple[str, float | None, float]]:
+def input_sizes(cells: Cells) -> list[tuple[str, str, float]]:
     """Each numeric column that a metric reads, with the `winsorize` that applies to it and its size."""
     metric, sizes = cells.metric, []
     for i, (column, shift) in enumerate(zip(metric.columns, cells.shifts, strict=True), 1):
         n, shifted = cells.total("n") - cells.nulls(i), cells.total(f"sum_{i}")
         squares = cells.total(f"product_{i}_{i}") + shift * (2 * shifted + n * shift)
-        winsorize = metric.winsorize if i <= len(metric.outcomes) else None
+        rule = metric.winsorize if i <= len(cells.learnt.caps) else None
+        winsorize = f"{rule.lower} {rule.upper} {rule.nonzero}" if rule else ""
         sizes.append((column.label, winsorize, size_of(shifted + n * shift, max(0, squares))))
     return sizes

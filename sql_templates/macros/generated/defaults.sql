@@ -2,6 +2,7 @@
 {% macro _hashed_defaults() %}
   {% do return({
     'estimator': 'cuped',
+    'se_type': 'auto',
     'missing': 'error',
   }) %}
 {% endmacro %}
