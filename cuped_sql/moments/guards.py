@@ -50,7 +50,8 @@ def check_keys(plan: Plan, keys: Keys, returned: int = 0) -> None:
 def check_ids(place: str, column: Column, nulls: float) -> None:
     if nulls:
         raise DataError(
-            f'{place}: "{column.label}" is NULL on {counted(nulls, "row")}. Fill them in or filter them out.'
+            f'{place}: "{column.label}" is NULL on {counted(nulls, "row")}, counting blank ids as NULL. '
+            "Fill them in or filter them out."
         )
 
 

@@ -134,7 +134,7 @@ def make_plan(
         accepts_switchers=bool(find.marker("cuped_switchers")),
         variant=find.role(experiment.variant, "variant") if experiment.variant else ONE_GROUP,
         unit=find.role(experiment.unit, "unit") if experiment.unit else None,
-        cluster=find.key(experiment.cluster, "cluster") if experiment.cluster else None,
+        cluster=find.role(experiment.cluster, "cluster") if experiment.cluster else None,
         strata=_strata(find, experiment),
         period=_period(find, experiment),
         segments=tuple(find.key(each, "segments", index) for index, each in enumerate(experiment.segments)),

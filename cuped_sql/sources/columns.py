@@ -59,10 +59,11 @@ class Resolver:
         return replace(column, sql=self.dialect.record["number_key"].format(column.sql))
 
     def role(self, spec: ColumnSpec, role: str) -> Column:
-        """The unit or the variant."""
-        if role not in self.relation.roles:
-            return self.key(spec, role)
-        return Column(spec if isinstance(spec, str) else spec["sql"], self.relation.roles[role], "unknown")
+        """The variant, the unit or the cluster. A blank id is NULL."""
+        if sql := self.relation.roles.get(role):
+            return Column(spec if isinstance(spec, str) else spec["sql"], sql, "unknown")
+        column = self.key(spec, role)
+        return column if role == "variant" else replace(column, sql=self.dialect.id_key(column))
 
     def number(self, spec: ColumnSpec, *place: str | int) -> Column:
         if isinstance(spec, str) and spec in self.relation.numbers:
