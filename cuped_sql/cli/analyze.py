@@ -72,7 +72,7 @@ def _allocation(_context: object, _option: object, texts: tuple[str, ...]) -> di
     metavar="Y[:X1,X2]",
     help="An outcome and its covariates; Y/PER is a ratio, and NAME=Y names it. Repeatable.",
 )
-@column_option("--unit", help="The unit's id, to check that each is on one row.")
+@column_option("--unit", help="The unit's id, which must not repeat. Give 'row' if rows have no id.")
 @click.option(
     "--allocation", multiple=True, callback=_allocation, metavar="A=W,B=W", help="The planned split, to test."
 )

@@ -133,7 +133,7 @@ def make_plan(
         switched=f"{switched.sql} = 1" if switched else None,
         accepts_switchers=bool(find.marker("cuped_switchers")),
         variant=find.role(experiment.variant, "variant") if experiment.variant else ONE_GROUP,
-        unit=find.role(experiment.unit, "unit") if experiment.unit else None,
+        unit=find.unit(experiment.unit),
         cluster=find.role(experiment.cluster, "cluster") if experiment.cluster else None,
         strata=_strata(find, experiment),
         period=_period(find, experiment),

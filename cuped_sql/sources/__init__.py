@@ -10,6 +10,7 @@ from cuped_sql.sources.base import Relation, Source
 from cuped_sql.sources.events import Events
 from cuped_sql.sources.file import File
 from cuped_sql.sources.frame import Frame
+from cuped_sql.sources.ids import without_repeats
 from cuped_sql.sources.table import Query, Table
 from cuped_sql.spec import Experiment, RawSource
 from cuped_sql.spec.sources import FileSource, FrameSource, QuerySource, TableSource
@@ -39,5 +40,10 @@ def source_of(experiment: Experiment, as_of: date | str | None) -> Source[Any]:
 @contextmanager
 def opened(source: Source[Any], connection: Any) -> Iterator[tuple[Warehouse, Relation]]:
     """The source's units, inside one read-only snapshot."""
-    with connect(connection) as warehouse, warehouse.reading(), source.open(warehouse) as relation:
-        yield warehouse, relation
+    with (
+        connect(connection) as warehouse,
+        warehouse.reading(),
+        source.open(warehouse) as relation,
+        without_repeats(source.experiment, warehouse, relation) as units,
+    ):
+        yield warehouse, units

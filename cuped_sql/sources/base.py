@@ -42,6 +42,10 @@ class Relation:
     labels: Mapping[str, str] = field(default_factory=dict)
     numbers: Mapping[str, str] = field(default_factory=dict)
     """For a text file, whose columns have no types: by a spec's name, its SQL as a label and as a number."""
+    parsed: Sequence[str] = ()
+    """For a text file: the SQL of every column that it has converted."""
+    ids: Sequence[str] | None = None
+    """Where only some columns are loaded: those among them that look like a unit's id."""
     doubts_spellings: bool = False
     """Whether variants that differ only in letter case or spaces are refused."""
     markers: Sequence[str] = ()

@@ -9,6 +9,7 @@ from cuped_sql.spec import ColumnSpec, matching
 from cuped_sql.warehouse import Dialect, Kind, Warehouse, macros
 
 NUMERIC = ("integer", "number", "boolean", "unknown")
+EACH_ROW = "row"  # as `unit`: every row was randomised, and has no id
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class Resolver:
             return Column(spec if isinstance(spec, str) else spec["sql"], sql, "unknown")
         column = self.key(spec, role)
         return column if role == "variant" else replace(column, sql=self.dialect.id_key(column))
+
+    def unit(self, spec: ColumnSpec | None) -> Column | None:
+        has_no_id = spec == EACH_ROW and "unit" not in self.relation.roles
+        return None if spec is None or has_no_id else self.role(spec, "unit")
 
     def number(self, spec: ColumnSpec, *place: str | int) -> Column:
         if isinstance(spec, str) and spec in self.relation.numbers:

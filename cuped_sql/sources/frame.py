@@ -1,22 +1,25 @@
 """pandas, Polars and Arrow frames as a source.
 
-DuckDB is given only the columns that the spec names. It would refuse a whole frame for one column of a type
-that it lacks, take Y and y for one name, and type a column of Python objects from a sample of them.
+DuckDB is given only the columns that the spec names, and any that look like a unit's id. It would refuse a
+whole frame for one column of a type that it lacks, take Y and y for one name, and type a column of Python
+objects from a sample of them.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from cuped_sql.errors import SpecError, listing
 from cuped_sql.sources.base import Relation, Source, described
+from cuped_sql.sources.ids import id_like
 from cuped_sql.spec import Experiment, matching, names_in
 from cuped_sql.spec.sources import FrameSource
 from cuped_sql.warehouse import Dialect, Kind, Warehouse
 
 NUMBERS = ("floating", "mixed-integer-float", "decimal", "empty")
+UNREADABLE = ("Object", "Int128", "UInt128", "Float16", "halffloat", "decimal256")  # of Polars and Arrow
 
 
 class Frame(Source[FrameSource]):
@@ -30,11 +33,17 @@ class Frame(Source[FrameSource]):
             names = [str(name) for name in frame.columns]
         else:
             names = frame.collect_schema().names() if hasattr(frame, "collect_schema") else frame.schema.names
-        used = _used(names, self.experiment)
-        with warehouse.frame(_narrowed(frame, used)) as table:
+        used, ids = _used(names, self.experiment), id_like(self.experiment, names)
+        guessed = []
+        for name in ids:
+            if name.lower() not in map(str.lower, used) and _is_readable(frame, name):
+                used[name] = names.index(name)
+                guessed.append(name)
+        with warehouse.frame(_narrowed(frame, used, guessed)) as table:
             relation = described(warehouse, table, "the data frame", stored=True)
             unused: dict[str, Kind] = {name: "other" for name in names if name not in used}  # for suggestions
-            yield replace(relation, columns={**unused, **(relation.columns or {})})
+            columns = {**unused, **(relation.columns or {})}
+            yield replace(relation, columns=columns, ids=[name for name in ids if name in used])
 
 
 def _used(names: list[str], experiment: Experiment) -> dict[str, int]:
@@ -48,13 +57,24 @@ def _used(names: list[str], experiment: Experiment) -> dict[str, int]:
     return dict(used) or {name: at for at, name in enumerate(names[:1])}
 
 
-def _narrowed(frame: Any, used: Mapping[str, int]) -> Any:
+def _is_readable(frame: Any, name: str) -> bool:
     if hasattr(frame, "iloc"):
-        return type(frame)({name: _typed(frame.iloc[:, at]) for name, at in used.items()}, copy=False)
+        return True
+    if hasattr(frame, "collect_schema"):
+        return not str(frame.collect_schema()[name]).startswith(UNREADABLE)
+    return frame.schema.names.count(name) == 1 and not str(frame.schema.field(name).type).startswith(
+        UNREADABLE
+    )
+
+
+def _narrowed(frame: Any, used: Mapping[str, int], ids: Collection[str]) -> Any:
+    if hasattr(frame, "iloc"):
+        columns = {name: _typed(frame.iloc[:, at], name in ids) for name, at in used.items()}
+        return type(frame)(columns, copy=False)
     return frame.select(list(used)) if hasattr(frame, "select") else frame
 
 
-def _typed(column: Any) -> Any:
+def _typed(column: Any, is_id: bool) -> Any:
     """A pandas column in a type that DuckDB reads exactly."""
     import pandas
 
@@ -66,6 +86,8 @@ def _typed(column: Any) -> Any:
         return column.cat.rename_categories(labels.astype(str)) if odd else column
     if column.dtype == object:
         holds = pandas.api.types.infer_dtype(column)
+        if is_id and holds in ("integer", "decimal"):  # a long one would overflow, or be rounded as a float
+            return column.astype("string")
         exact = {"boolean": "boolean", "integer": "Int64", **dict.fromkeys(NUMBERS, float)}.get(holds)
         return column.astype(exact or "string") if exact or holds.startswith("mixed") else column
     if isinstance(column.dtype, pandas.IntervalDtype | pandas.PeriodDtype) or column.dtype.kind == "c":

@@ -165,3 +165,12 @@ def test_the_demo_analyses_the_real_data_and_shows_cuped_at_work():
     assert_row(real, estimate=1750.150921, std_error=670.255758)
     assert "generated" in generated["experiment"]
     assert generated["std_error"] < 0.7 * generated["std_error_unadjusted"]
+
+
+def test_repeated_ids_need_a_unit_or_cluster():
+    twice = pd.concat([pd.DataFrame(T)] * 2)
+    twice.to_csv("twice.csv", index=False)
+    done = run(f"analyze twice.csv {ON_T}")
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert_says(done.stderr, "user_id", "8 of 16 rows", "--cluster", "--unit")
+    assert_matches_reference(rows_of(f"analyze twice.csv {ON_T} --unit row"), twice.reset_index())

@@ -94,6 +94,7 @@ def test_a_variant_far_from_the_others(engine, route, offset):
 @pytest.mark.parametrize("shifted", ["x", "y"])
 def test_a_segment_far_from_the_others(engine, route, shifted, offset):
     data = {name: values * 2 for name, values in T.items()} | {"place": ["near"] * 8 + ["far"] * 8}
+    data["user_id"] = list(range(16))
     data[shifted] = T[shifted] + [value + offset for value in T[shifted]]
     rows = {row["segment_value"]: row for row in route(engine, data, segments=["place"])}
     assert_row(rows["near"], **AS_T)

@@ -34,6 +34,8 @@ SUBSET = """
     moments/test_bad_input.py::test_an_unknown_table_suggests_the_nearest[]
     moments/test_bad_input.py::test_a_column_that_is_no_number[value-['1'*]
     moments/test_bad_input.py::test_broken_sql_is_the_specs_fault[]
+    sources/test_ids.py::test_a_blank_id_is_null[unit-*]
+    sources/test_ids.py::test_repeated_ids_are_refused[text-analyze]
     sources/test_sources.py::test_a_query[with*]
     stats/test_grid.py::test_analyze[cuped-welch-gaps-segments]
     stats/test_grid.py::test_analyze[cuped-hc3-gaps-overall]

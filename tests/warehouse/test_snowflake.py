@@ -116,7 +116,7 @@ def test_a_failed_write_is_rolled_back(snowflake):
 def test_an_analysis_runs_one_statement_under_our_tag(snowflake, emulator):
     metrics = {"y": {"covariates": ["x_gaps", {"category": "platform"}]}, "x": {"per": "orders"}}
     table, start = shop_table(snowflake), len(emulator.requests)
-    analyze(snowflake, table, metrics=metrics, segments=["country"])
+    analyze(snowflake, table, metrics=metrics, segments=["country"], unit="row")
     requests = [each for each in emulator.requests[start:] if table in each["sqlText"].lower()]
     [scan] = [each for each in requests if not each.get("describeOnly")]
     assert scan["sqlText"].lower().count(table) == 1

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from cuped_sql import limits
 from cuped_sql.errors import DataError
 from cuped_sql.sources.base import SAMPLE_ROWS, Relation
+from cuped_sql.sources.columns import EACH_ROW
 from cuped_sql.sources.file.layout import EMPTY_ROW, PADDING, exactly, find_layout, refusal
+from cuped_sql.sources.ids import id_like
 from cuped_sql.spec import Experiment, FileSource
 from cuped_sql.spec.names import folded, matching, names_in
 from cuped_sql.warehouse import Dialect, Warehouse
@@ -37,6 +39,8 @@ def _columns(experiment: Experiment) -> list[TextColumn]:
     columns: dict[str, TextColumn] = {}
     first_spellings: dict[str, str] = {}  # in SQL, Spend and spend are one name
     for use in experiment.uses():
+        if (use.role, use.column) == ("unit", EACH_ROW):
+            continue
         label_roles = [] if use.role in ("outcome", "covariate") else [use.role]
         for name in names_in(use.column):
             key = name if isinstance(use.column, str) else first_spellings.setdefault(folded(name), name)
@@ -55,6 +59,7 @@ class TextFile:
     """What the macros in files/ are told about a file, or the files of a pattern."""
 
     def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
         self.source: FileSource = experiment.source
         self.columns = _columns(experiment)
         self.gaps = ("", *(GAPS if self.source.gaps is None else self.source.gaps))
@@ -74,6 +79,14 @@ class TextFile:
         header = [name for layout, _ in groups for name in layout.header if name]
         known = set(map(folded, header))
         self.columns = [column for column in self.columns if folded(column.name) in known]
+        ids = [
+            name
+            for name in id_like(self.experiment, dict.fromkeys(header))
+            if all(len(matching(name, layout.header)) == 1 for layout, _ in groups)
+        ]
+        self.columns += [
+            TextColumn(name, f"cuped_id_{at}", label_roles=["unit"]) for at, name in enumerate(ids)
+        ]
         parts = []
         for (layout, _), members in groups.items():
             positions = [(column, layout.position(column.name, members[0])) for column in self.columns]
@@ -100,6 +113,7 @@ class TextFile:
             relation,
             columns=dict.fromkeys(header, "text"),
             sample=dialect.head_source(relation.sql, SAMPLE_ROWS) if is_long else None,
+            ids=ids,
             doubts_spellings=not self.source.spellings,
         )
 
@@ -112,5 +126,6 @@ class TextFile:
     def _relation(self, dialect: Dialect, text: str) -> Relation:
         labels = {each.name: f"{each.alias}_label" for each in self.columns if each.label_roles}
         numbers = {each.name: f"{each.alias}_number" for each in self.columns if each.is_number}
-        sql = dialect.csv_source(self, text)
-        return Relation(sql, self.source.file, stored=True, labels=labels, numbers=numbers)
+        typed = [dialect.quote(each.name) for each in self.columns if each.expression_type]
+        sql, parsed = dialect.csv_source(self, text), [*labels.values(), *numbers.values(), *typed]
+        return Relation(sql, self.source.file, stored=True, labels=labels, numbers=numbers, parsed=parsed)

@@ -135,6 +135,7 @@
   {#- Tables and transactions.
       stored_rows         estimates a table's rows, from literals of its whole name {0} and its last part {1}
       sample              about {1} percent of table {0}
+      one_row_in          true for about one in {0} of a table's rows, each picked alone
       row_id              a column that a table has and a view lacks
       snapshot            makes a transaction read-only, with one view of the data
       ddl_commits         a statement that alters a table cannot be rolled back
@@ -147,6 +148,7 @@
               'date': 'date', 'timestamp': 'timestamp', 'timestamptz': 'timestamp with time zone'},
     'stored_rows': none,
     'sample': none,
+    'one_row_in': none,
     'row_id': none,
     'create_temporary': none,
     'snapshot': none,

@@ -31,5 +31,6 @@
     'inlined': 'not materialized ',
     'stored_rows': 'select max(estimated_size) from duckdb_tables() where lower(table_name) = lower({1})',
     'sample': '{0} tablesample system ({1}%) repeatable (1)',
+    'one_row_in': 'random() * {0} < 1',
   }) %}
 {% endmacro %}

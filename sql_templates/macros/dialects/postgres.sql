@@ -51,6 +51,7 @@
     'row_id': 'ctid',
     'stored_rows': 'select nullif(pg_relation_size(to_regclass({0})), 0) / 100',
     'sample': '{0} tablesample system ({1}) repeatable (1)',
+    'one_row_in': 'hashtid(ctid) % {0} = 0',
     'tables': "select n.nspname, c.relname from pg_class c join pg_namespace n on n.oid = c.relnamespace
                where c.relkind in ('r', 'v', 'm', 'p', 'f') and n.nspname not in ('information_schema', 'pg_catalog')",
   }) %}

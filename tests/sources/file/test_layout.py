@@ -196,7 +196,7 @@ def test_sql_can_be_written_before_its_file(tmp_path):
 
 def test_a_clean_file_is_read_in_full_once(tmp_path, caplog):
     with caplog.at_level(logging.DEBUG, "cuped_sql"):
-        results = cs.analyze(experiment(save(tmp_path, CSV)))
+        results = cs.analyze(experiment(save(tmp_path, CSV), unit="row"))
     [scan] = results.sql
     assert scan.count("read_csv") == scan.count("auto_detect = false") == 1
     assert (

@@ -132,7 +132,7 @@ def test_a_variant_may_be_called_total(tmp_path):
     content = text(variant=arms("control", "total"))
     assert_row(*run(save(tmp_path, content), allocation={"control": 1, "total": 1}), **AS_T)
     for options in {}, {"spellings": "merge"}:
-        assert_row(*run(save(tmp_path, content * 20), options), variant="total", n_treatment=80)
+        assert_row(*run(save(tmp_path, content * 20), options, unit="row"), variant="total", n_treatment=80)
 
 
 @pytest.mark.parametrize(("value", "options"), [("1.5", {"decimal": ","}), ("1,5", {"thousands": ","})])
