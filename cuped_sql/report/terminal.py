@@ -25,7 +25,6 @@ STYLES = {
     "better": "bold green",
     "worse": "bold red",
     "failed": "bold red",
-    "warning": "yellow",
     "borderline": "yellow",
 }
 SEGMENT_ROWS = 300

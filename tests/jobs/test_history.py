@@ -188,7 +188,7 @@ def test_the_stored_sizes_are_the_columns_totals(shop):
     join = f"{shop.orders} as o join {shop.assignments} as a on a.id = o.id and o.seen > a.seen"
     tops = shop.engine.rows(f"select max(amount) from {join} group by a.id")
     total = sum(top + 1e6 for [top] in tops)
-    assert json.loads(shop.stored()[0]["input_sizes"]) == [["spend", None, pytest.approx(total)]]
+    assert json.loads(shop.stored()[0]["input_sizes"]) == [["spend", "", pytest.approx(total)]]
 
 
 @pytest.mark.parametrize("name", ["assignments", "the middle"])
@@ -340,7 +340,7 @@ def test_history_follows_each_metric(duck):
     )
     metrics = {"renamed": {"value": "spend", "better": "lower"}, "top": {"winsorize": 0.9}}
     history = shop.run(
-        shop.spec({"pre_days": 14}, metrics=metrics, se_type="welch"), as_of="2026-03-08"
+        shop.spec({"pre_days": 14}, metrics=metrics, se_type="auto"), as_of="2026-03-08"
     ).history
     assert [(row["as_of"].day, row["metric"]) for row in history] == [(6, "renamed"), (7, "renamed")]
 

@@ -39,9 +39,7 @@ def test_t(engine, route):
     table = engine.load(T)
     [row] = route(engine, table)
     assert_row(row, **AS_T, mean_control=5.9, mean_treatment=8.6, n_control=4, n_treatment=4, status="ok")
-    assert_row(
-        row, estimate_unadjusted=4.5, std_error_unadjusted=1.707825, estimator="cuped", se_type="welch"
-    )
+    assert_row(row, estimate_unadjusted=4.5, std_error_unadjusted=1.707825, estimator="cuped", se_type="auto")
     assert_row(route(engine, table, estimator="unadjusted")[0], **UNADJUSTED, theta=None)
     assert_row(route(engine, table, estimator="lin")[0], estimate=2.7, std_error=0.6245)
     assert_row(route(engine, table, estimator="three_step")[0], estimate=2.25)

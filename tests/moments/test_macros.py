@@ -21,7 +21,7 @@ def test_a_values_list_keeps_every_row_past_the_engines_limit(engine, most_rows)
 
 def test_a_scan_tracks_the_nulls_of_each_covariate_not_known_to_be_complete():
     y, u, v = (Column(name, name, "number") for name in "yuv")
-    metric = MetricPlan("y", (y,), (u, v), (), "error", None)
+    metric = MetricPlan("y", (y,), (u, v), (), "error", None, (), ())
 
     def counts(*learnt):
         [scan] = Dialect("duckdb").plan_scans([metric], *learnt)

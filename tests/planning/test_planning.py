@@ -138,8 +138,12 @@ def test_a_sound_analysis_has_about_5_percent_false_positives(engine, spec):
 def test_a_skewed_metric_at_an_uneven_split_is_caught_and_a_cap_cures_it(engine):
     metrics = {"skewed": {}, "capped": {"value": "skewed", "winsorize": 0.8}}
     spec = {"metrics": metrics, "unit": "id", "allocation": {"control": 9, "new": 1}}
-    skewed, capped = ask(cs.aa_test, engine, spec)
+    skewed, capped = ask(cs.aa_test, engine, spec | {"se_type": "welch"})
     assert skewed["status"] == "too_many"
+    assert skewed["false_fall_rate"] > 0.05 > 0.015 > skewed["false_rise_rate"]
+    assert skewed["false_fall_rate"] + skewed["false_rise_rate"] == skewed["false_positive_rate"]
+    floored, _ = ask(cs.aa_test, engine, spec)
+    assert max(floored["false_fall_rate"], floored["false_rise_rate"]) < 0.035
     assert "winsorize" in skewed["notes"]
     assert capped["false_positive_rate"] == pytest.approx(0.05, abs=0.015)
 

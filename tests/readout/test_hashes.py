@@ -22,7 +22,7 @@ def metric(**keys):
         metric(better="lower"),
         metric(covariates=["pre_orders", "X", "x"], value="Y", missing="error"),
         {"metrics": {"y": {"covariates": ["x", "pre_orders"]}, "orders": {}}},
-        {"se_type": "welch", "estimator": "cuped", "name": "other", "unit": "user_id"},
+        {"se_type": "auto", "estimator": "cuped", "name": "other", "unit": "user_id"},
         {"alpha": 0.2, "correction": "bh", "planned_units": 5, "segments": ["country"]},
         {"allocation": {"control": 1, "a": 1, "b": 1}},
         metric(covariates=["x"]),

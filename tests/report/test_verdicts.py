@@ -95,7 +95,7 @@ def test_a_row_with_no_estimate_gives_the_reason(read, status):
     assert STATUSES[status] in read(results(failed(status, mean_control=0.0)))
 
 
-@pytest.mark.parametrize(("smallest", "state"), [(5e-4, "passed"), (1e-6, "warning")])
+@pytest.mark.parametrize(("smallest", "state"), [(5e-4, "passed"), (1e-6, "failed")])
 def test_balance_allows_for_the_number_of_metrics(read, smallest, state):
     rows = [row(metric=f"m{index}", balance_p_value=smallest + index / 50) for index in range(50)]
     assert re.search(f"Balance:? {state}", read(results(*rows)))
@@ -103,7 +103,7 @@ def test_balance_allows_for_the_number_of_metrics(read, smallest, state):
 
 def test_metrics_that_share_covariates_count_as_one_balance_test(read):
     rows = [row(metric=f"m{index}", balance_p_value=5e-4) for index in range(50)]
-    assert re.search("Balance:? warning", read(results(*rows)))
+    assert re.search("Balance:? failed", read(results(*rows)))
 
 
 @pytest.mark.parametrize(

@@ -111,4 +111,4 @@ def test_a_spec_does_not_change_once_made():
 
 
 def test_welch_with_clusters_is_cr2():
-    assert experiment("units", cluster="store", se_type="welch") == experiment("units", cluster="store")
+    assert experiment("units", cluster="store", se_type="welch").error_type == "cr2"

@@ -120,7 +120,7 @@ def test_unadjusted_is_welchs_t_test(engine, name):
     variant, value, *_ = FIXTURES[name]
     data, table, spec = fixture(engine, name)
     test = stats.ttest_ind(*(data[value][data[variant] == arm] for arm in (1, 0)), equal_var=False)
-    [row] = analyze(engine, table, **spec, estimator="unadjusted")
+    [row] = analyze(engine, table, **spec, estimator="unadjusted", se_type="welch")
     assert_row(row, 1e-8, statistic=test.statistic, df=test.df, p_value=test.pvalue)
 
 
