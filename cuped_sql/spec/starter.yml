@@ -32,6 +32,7 @@ metrics:
   # basket: {value: revenue, per: orders}    a ratio
 
 segments: [country]                     # optional: each value also gets a fit of its own
+# strata: [assigned_on]                 # needed if the split changed over time: the day or phase of assignment
 
 # Keep each day's results in the warehouse. The table is created on the first run.
 # output: {table: experiment_results}

@@ -15,6 +15,7 @@ DATA = T | {
     "far": [value + 1e9 for value in T["y"]],
     "gaps": [None, 2, 3, 4, 2, 3, 4, None],
     "orders": [1, 2, 1, 3, 2, 2, 4, 3],
+    "early": [0, 0, 1, 1] * 2,
     "device": ["app", "web"] * 4,
 }
 SPEC = {
@@ -28,9 +29,13 @@ SPEC = {
 }
 
 
-@pytest.mark.parametrize("version", [1])
-def test_from_moments_opens_the_sample(duck, version):
+@pytest.mark.parametrize(("version", "keys"), [(1, {}), (2, {"strata": ["early"]})])
+def test_from_moments_opens_the_sample(duck, version, keys):
     stored = json.loads((SAMPLES / f"moments_v{version}.json").read_text())
     rows = cs.from_moments(experiment("units", **SPEC), stored).to_dicts()
-    assert_row(rows[0], **AS_T)
-    assert_same(rows, analyze(duck, DATA, **SPEC))
+    metrics = SPEC["metrics"]
+    if version == 1:  # which capped no covariates
+        assert_row(rows[0], **AS_T)
+        metrics = metrics | {"ratio": metrics["ratio"] | {"winsorize": {"upper": 0.9, "covariates": False}}}
+    expected = analyze(duck, DATA, **SPEC | keys | {"metrics": metrics})
+    assert_same(rows, expected, ignore=["notes", "note_codes"] if version == 1 else [])
