@@ -7,6 +7,7 @@ from cuped_sql.stats.decisions import two_sided
 from cuped_sql.stats.moments import Array, Moments, divide, sum_by, whiten
 from cuped_sql.stats.variance import Variance
 
+OWN_SPREAD = 0.25  # how much of a smaller variant's own covariance the balance test adds
 STRAYS = 0.5  # the units expected in a variant that is switched off, as clocks are never quite in step
 THIN_BIAS = 0.2  # values are thin once t's tails alone add this many standard deviations to Cochran's Q
 PRIOR_DF = 10  # the weight of the typical variance in a thin value's own
@@ -54,13 +55,17 @@ def balance(moments: Moments) -> Array:
     """[B, V - 1]: Wald test that a variant's covariate means equal the control's.
 
     The covariance is the pair's as one group, which is exact under randomisation. A small variant's own
-    would be 0 for each rare level that it happens to lack.
+    would be 0 for each rare level that it happens to lack. But one outlier or rare level that it happens to
+    hold would fail the test, so some of its own is added, and none at an even split.
     """
     pairs, x = moments.pairs(), moments.x
     n, size = pairs.n, pairs.effective_n
-    whitener = whiten(pairs.randomised_scatter[:, 0, x, x], pairs.pooled.noise[:, 0, x])
     difference = pairs.centre[:, 1, x] - pairs.centre[:, 0, x]
     scale = divide(size.prod(1), size.sum(1)) * (n.sum(1) - 1)
+    smallness = np.maximum(divide(1, size) - divide(1, n[:, ::-1]), 0)
+    weight = OWN_SPREAD * scale[:, None] * divide(smallness, pairs.df)
+    scatter = pairs.randomised_scatter[:, 0] + (weight[..., None, None] * pairs.error_scatter).sum(1)
+    whitener = whiten(scatter[:, x, x], pairs.pooled.noise[:, 0, x])
     statistic = ((whitener @ difference[..., None]) ** 2).sum((1, 2)) * scale
     df = np.where(n.min(1) > 1, whitener.any(-1).sum(-1), 0)
     return _chi_square(statistic, df).reshape(len(moments.n), -1)

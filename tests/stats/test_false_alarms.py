@@ -63,6 +63,24 @@ def test_rare_levels_on_an_uneven_split_do_not_fail_the_balance_test():
     data |= {"level": random.choice(4, n, p=[0.5, 0.3, 0.18, 0.02]), "y": random.normal(size=n)}
     rows = analyze(data, {"covariates": [{"category": "level"}]}, segments=["run"])
     assert share_below(rows, "balance_p_value", 0.05) < 0.09
+
+
+@pytest.mark.parametrize("strata", [None, ["day"]])
+def test_one_odd_unit_in_a_small_variant_does_not_fail_the_balance_test_but_many_do(strata):
+    random = np.random.default_rng(8)
+    data, n = replicates(1, 9900, 100)
+    data |= {"day": np.arange(n) % 7, "y": random.normal(size=n)}
+    for odd, cause in (1, None), (20, "balance"):
+        data["x"] = np.where(np.arange(n) < n - odd, random.normal(size=n), np.nan)
+        [row] = analyze(data, {"covariates": ["x"]}, strata=strata)
+        assert row["withheld_because"] == cause
+
+
+def test_at_an_even_split_the_balance_of_a_category_is_pearsons_test():
+    random = np.random.default_rng(4)
+    data, n = replicates(1, 5000, 5000)
+    data |= {"level": random.choice(4, n, p=[0.5, 0.3, 0.18, 0.02]), "y": random.normal(size=n)}
+    rows = analyze(data, {"covariates": [{"category": "level"}]})
     table = pd.crosstab(data["variant"], data["level"])
     assert rows[0]["balance_p_value"] == pytest.approx(stats.chi2_contingency(table).pvalue, rel=1e-3)
 

@@ -343,6 +343,12 @@ class WithinStrata(Regression):
         n, treated = self.blocks.sum(0), self.blocks.T @ self.dummies[:, 1]
         factor = self.blocks @ (treated * (n - treated) / n / np.maximum(n - 1, 1))
         gap, spread = self.dummies[:, 1] @ self.within, self.within.T * factor @ self.within
+        errors = self.x - self.fixed @ (self.fixed.T @ self.x)
+        free = 1 - (self.fixed**2).sum(1)
+        for rows, size in zip(self.dummies.T == 1, self.sizes, strict=True):
+            squares = self.row_weights[rows] ** 2
+            own = errors[rows].T * squares @ errors[rows] / (squares @ free[rows])
+            spread += max(1 / size - 1 / (~rows).sum(), 0) / 4 * own * (treated @ (1 - treated / n)) ** 2
         return stats.chi2.sf(gap @ np.linalg.solve(spread, gap), len(gap))
 
 
@@ -426,6 +432,8 @@ def balance(control, treatment):
     spread = np.atleast_2d(np.cov(np.vstack([control, treatment]).T)) * (
         1 / len(control) + 1 / len(treatment)
     )
+    small, large = sorted([control, treatment], key=len)
+    spread += np.cov(small.T) * (1 / len(small) - 1 / len(large)) / 4
     scale = np.sqrt(np.diag(spread))
     gap, spread = gap / np.where(scale, scale, 1), spread / np.outer(*[np.where(scale, scale, 1)] * 2)
     return stats.chi2.sf(gap @ np.linalg.pinv(spread, 1e-10) @ gap, np.linalg.matrix_rank(spread, 1e-10))
