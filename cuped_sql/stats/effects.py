@@ -113,7 +113,9 @@ def _compare(
             "fit", found["fit"].plus(found.get("pooled") or variance.of_pooled_mean(fit, slope))
         )
     if "balance" in found:
-        balance = checks.prediction_balance(moments, prediction, found["balance"])
+        own = found["balance"]
+        extra = Floor(even=False).extra(wanted["balance"], own)
+        balance = checks.prediction_balance(moments, prediction, own.plus(extra) if extra else own)
     else:
         balance = checks.balance(moments)
     return Comparison(adjusted, unadjusted, balance.reshape(fits, -1))
