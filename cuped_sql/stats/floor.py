@@ -24,9 +24,13 @@ class Floor:
     even: bool
     """Whether the experiment as a whole is split evenly."""
 
-    def applies(self, size: Array) -> Array:
-        """[B, V], given each variant's units or clusters."""
-        small, large = np.minimum(size, size[:, :1]), np.maximum(size, size[:, :1])
+    def applies(self, size: Array, count: Array | None = None) -> Array:
+        """[B, V], given each variant's effective units or clusters, and the `count` of them if that differs.
+
+        A ramp from 10% to 90% ends with variants of one size. It shows as effective sizes below the counts.
+        """
+        count = size if count is None else count
+        small, large = np.minimum(size, size[:, :1]), np.maximum(count, count[:, :1])
         by_chance = self.even & (large - small <= CHANCE * np.sqrt(large + small))
         applies: Array = (small > 0) & (large > EVEN * small) & ~by_chance
         return applies
@@ -34,10 +38,10 @@ class Floor:
     def extra(self, scores: Scores, own: Variance) -> Variance | None:
         """What to add to `own`, if anything."""
         moments = scores.fit.moments
-        size = moments.effective_n
+        size, count = moments.effective_n, moments.n
         if own.clusters is not None:
-            size = own.clusters * divide(size, moments.n)
-        if not (applies := self.applies(size)).any():
+            size = count = own.clusters * divide(size, count)
+        if not (applies := self.applies(size, count)).any():
             return None
         control = -own.covariance
         inverse_size = _pair(divide(1, size))

@@ -171,8 +171,9 @@ class Regression:
         sizes = self.sizes[pair]
         if self.clusters is not None:
             sizes = sizes * [len(set(self.clusters[members[arm]])) / members[arm].sum() for arm in pair]
-        by_chance = experiment == "even" and np.ptp(sizes) <= 4 * np.sqrt(sizes.sum())
-        if not experiment or by_chance or sizes.max() <= 1.2 * sizes.min():
+        small, large = sizes.min(), (members[pair].sum(1) if self.clusters is None else sizes).max()
+        by_chance = experiment == "even" and large - small <= 4 * np.sqrt(large + small)
+        if not experiment or by_chance or large <= 1.2 * small:
             return 0, 0
         of_control, of_treatment = (self.mean(arm)[1] for arm in pair)
         own = self.own_variance(of_treatment - of_control)
