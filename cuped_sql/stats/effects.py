@@ -104,7 +104,7 @@ def _compare(
     borrowed = variance.borrowed(wanted["plain"], found["plain"]) if se_type in DEFAULTS else None
 
     def effects(name: str, own: Variance) -> Effects:
-        floored = floor.extra(wanted[name], found[name]) if floor else None
+        floored = floor.extra(wanted[name], found[name], found["plain"]) if floor else None
         return _effects(wanted[name], own, borrowed, floored, plain, se_type, fits)
 
     adjusted = unadjusted = effects("plain", found["plain"])
@@ -114,7 +114,7 @@ def _compare(
         )
     if "balance" in found:
         own = found["balance"]
-        extra = Floor(even=False).extra(wanted["balance"], own)
+        extra = Floor(even=False).extra(wanted["balance"], own, own)
         balance = checks.prediction_balance(moments, prediction, own.plus(extra) if extra else own)
     else:
         balance = checks.balance(moments)

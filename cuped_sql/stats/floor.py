@@ -17,6 +17,7 @@ CHANCE = 4  # standard deviations by which a segment's split may stray from an e
 FIRST_ORDER = 0.75  # this share of the way cancels the first term that skewness adds to a 2.5% tail
 ONSET = 200  # how fast the share gets there, per unit of the estimate's squared skewness
 SECOND_ORDER = 0.1  # the most that is added for the later terms, which matter with a handful of events
+SUSPECT = 1.3  # standard deviations by which normal residuals' variance may fall short of the pooled one
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Floor:
         applies: Array = (small > 0) & (large > EVEN * small) & ~by_chance
         return applies
 
-    def extra(self, scores: Scores, own: Variance) -> Variance | None:
+    def extra(self, scores: Scores, own: Variance, unadjusted: Variance) -> Variance | None:
         """What to add to `own`, if anything."""
         moments = scores.fit.moments
         size, count = moments.effective_n, moments.n
@@ -50,7 +51,11 @@ class Floor:
             weights = (weight + weight[..., :1] - 2 * shared).sum(1)
             squares = scores.sums_in(moments.alike_scatter)[0].diagonal(0, 1, 2)
             spread = divide(_pair(squares), _pair(scores.fit.residual_df))
-            skewness = _outcome_skewness(moments)
+            # A symmetric outcome can have skewed residuals: being subscribed, given last month, is churn.
+            # No sum holds that skew. It shows as a shortfall, and can grow with the variance removed.
+            is_suspect = own.effect < weights * spread * (1 - SUSPECT * np.sqrt(2 * inverse_size))
+            hidden = np.where(is_suspect, np.maximum(divide(unadjusted.effect, own.effect) - 1, 0), 0)
+            skewness = np.sqrt(_outcome_skewness(moments) ** 2 + hidden)
         else:
             weights, treatment = inverse_size, own.effect - control
             squares = control * size[:, :1] * (size[:, :1] - 1) + treatment * size * (size - 1)

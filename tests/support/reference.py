@@ -165,7 +165,7 @@ class Regression:
             return self.by_variant(gradient)[0].sum()
         return self.sandwich(self.q, self.weights.T @ gradient, self.residuals)
 
-    def floor(self, name, experiment):
+    def floor(self, name, experiment, plain):
         """What docs/method.md adds to the variance of an effect, and to that of the control's mean."""
         pair, members = [0, self.names.index(name)], self.dummies.T == 1
         sizes = self.sizes[pair]
@@ -185,6 +185,8 @@ class Regression:
             pooled = spread * self.weight_products(contrast, slice(None)).sum()
             centred = np.vstack([self.y[rows] - self.y[rows].mean(0) for rows in members[pair]])
             skewness = max(abs(stats.skew(column)) if column.any() else 0 for column in centred.T)
+            if own < pooled * (1 - 1.3 * np.sqrt(2 * (1 / sizes).sum())):
+                skewness = np.sqrt(skewness**2 + max(plain.own_variance(plain.effect(name)[1]) / own - 1, 0))
         else:
             spread = ([control, own - control] * sizes * (sizes - 1)).sum() / (sizes.sum() - 2)
             pooled, roots = spread * (1 / sizes).sum(), list(self.cluster_roots(self.q))
@@ -369,9 +371,11 @@ def effects(y, x, arms, strata, clusters, control, options):
         fit = regress(*given, used, se_type)
         estimate, gradient, df = fit.effect(treatment)
         unadjusted, plain_gradient, _ = plain.effect(treatment)
-        extra = fit.floor(treatment, options["floor"])
+        extra = fit.floor(treatment, options["floor"], plain)
         se = np.sqrt(fit.variance(gradient) + extra[0])
-        plain_se = np.sqrt(plain.variance(plain_gradient) + plain.floor(treatment, options["floor"])[0])
+        plain_se = np.sqrt(
+            plain.variance(plain_gradient) + plain.floor(treatment, options["floor"], plain)[0]
+        )
         quantile = stats.t.ppf(1 - alpha / 2, df)
         n_control, n_treatment = int((arms == control).sum()), int((arms == treatment).sum())
         row = {
