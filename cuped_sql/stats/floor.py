@@ -17,6 +17,7 @@ CHANCE = 4  # standard deviations by which a segment's split may stray from an e
 FIRST_ORDER = 0.75  # this share of the way cancels the first term that skewness adds to a 2.5% tail
 ONSET = 200  # how fast the share gets there, per unit of the estimate's squared skewness
 SECOND_ORDER = 0.1  # the most that is added for the later terms, which matter with a handful of events
+SKEW_NOISE = 12  # over the units: twice the squared skewness that a normal sample has by chance
 SUSPECT = 1.3  # standard deviations by which normal residuals' variance may fall short of the pooled one
 
 
@@ -55,7 +56,8 @@ class Floor:
             # No sum holds that skew. It shows as a shortfall, and can grow with the variance removed.
             is_suspect = own.effect < weights * spread * (1 - SUSPECT * np.sqrt(2 * inverse_size))
             hidden = np.where(is_suspect, np.maximum(divide(unadjusted.effect, own.effect) - 1, 0), 0)
-            skewness = np.sqrt(_outcome_skewness(moments) ** 2 + hidden)
+            seen = np.maximum(_outcome_skewness(moments) ** 2 - SKEW_NOISE / _pair(moments.n), 0)
+            skewness = np.sqrt(seen + hidden)
         else:
             weights, treatment = inverse_size, own.effect - control
             squares = control * size[:, :1] * (size[:, :1] - 1) + treatment * size * (size - 1)

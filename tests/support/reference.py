@@ -185,6 +185,7 @@ class Regression:
             pooled = spread * self.weight_products(contrast, slice(None)).sum()
             centred = np.vstack([self.y[rows] - self.y[rows].mean(0) for rows in members[pair]])
             skewness = max(abs(stats.skew(column)) if column.any() else 0 for column in centred.T)
+            skewness = np.sqrt(max(skewness**2 - 12 / len(centred), 0))
             if own < pooled * (1 - 1.3 * np.sqrt(2 * (1 / sizes).sum())):
                 skewness = np.sqrt(skewness**2 + max(plain.own_variance(plain.effect(name)[1]) / own - 1, 0))
         else:
