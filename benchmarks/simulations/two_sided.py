@@ -1,13 +1,9 @@
-"""Seeded simulations of error rates and power, run through `cs.analyze`. Prints a Markdown table.
-
-    python benchmarks/simulations.py [--runs 10000]
+"""Two-sided error rates and predicted power, all run through `cs.analyze`.
 
 Each generated experiment is one value of a segment column, so one call fits thousands of them.
 """
 
-import argparse
 import math
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -158,24 +154,3 @@ def power_simulation():
     return Simulation(
         f"70/30, predicted power {row['power']:.1%}", "true positives", small_gain, target=target
     )
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=10_000, help="experiments for each row")
-    runs, failed = parser.parse_args().runs, False
-    print("| Setting | Counted | Rate | Standard error | Target |\n|---|---|--:|--:|---|")
-    for each in [*ERROR_RATES, power_simulation()]:
-        rate, target = each.rate(runs), "for contrast"
-        if each.target:
-            low, high = each.target
-            target = f"{low:.1%} to {high:.1%}" if low else f"at most {high:.1%}"
-            if not low <= rate <= high:
-                target, failed = f"{target}: **missed**", True
-        error = math.sqrt(rate * (1 - rate) / runs)
-        print(f"| {each.setting} | {each.counted} | {rate:.1%} | {error:.1%} | {target} |", flush=True)
-    return failed
-
-
-if __name__ == "__main__":
-    sys.exit(main())

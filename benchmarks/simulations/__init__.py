@@ -1,0 +1,1 @@
+"""Seeded simulations of error rates and power. docs/simulations.md has the results."""
