@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from cuped_sql import limits
 from cuped_sql.errors import Place, Problem, SpecError
+from cuped_sql.spec.raw import AGGREGATES
 from cuped_sql.spec.sources import FILE_NAME, is_query
 from cuped_sql.spec.yaml_tree import Fault, Node, Reader, SpecFileError, refusal
 
@@ -21,6 +22,7 @@ EXTENDS = {
     "type": ["string", "array"],
     "items": {"type": "string"},
 }
+NAMED_ENTRIES = {("metrics",), ("source", "events"), ("source", "columns")}
 COMMA = "If a comma cut it from the value before it, put that value in quotes."
 
 Schema = Mapping[str, Any]
@@ -40,15 +42,18 @@ def json_schema(schema: Schema) -> dict[str, Any]:
 
 
 def _partial(schema: Any) -> Any:
-    if isinstance(schema, Mapping):
-        return {key: _partial(each) for key, each in schema.items() if key not in ("required", "oneOf")}
-    return list(map(_partial, schema)) if isinstance(schema, list) else schema
+    """Nothing is required, and null may stand for a mapping, which it removes."""
+    if not isinstance(schema, Mapping):
+        return list(map(_partial, schema)) if isinstance(schema, list) else schema
+    partial = {key: _partial(each) for key, each in schema.items() if key not in ("required", "oneOf")}
+    return partial | {"type": ["object", "null"]} if schema.get("type") == "object" else partial
 
 
 class SpecFile:
     def __init__(self, path: str | os.PathLike[str], schema: Schema) -> None:
         self._schema, self._reader = schema, Reader()
         self.extended: list[Path] = []
+        self._lost_filters: list[Fault] = []
         self.root = self._with_bases(os.fspath(path), [])
 
     @property
@@ -56,7 +61,7 @@ class SpecFile:
         return isinstance(self.root.value, dict) and "name" in self.root.value
 
     def parsed(self, parse: Callable[[Any], Parsed]) -> Parsed:
-        faults = list(self._reader.duplicates)
+        faults = [*self._reader.duplicates, *self._lost_filters]
         try:
             parsed = parse(_typed(self.root, [self._schema], ()))
         except SpecError as error:
@@ -97,8 +102,35 @@ class SpecFile:
             for entry in extends.value if isinstance(extends.value, list) else [extends]:
                 base: Any = self._with_bases(self._base_file(entry, chain), chain).value
                 base.pop("name", None)
-                inherited = _merged(inherited, base, ())
-        return replace(root, value=_merged(inherited, root.value, ()))
+                inherited = self._merged(inherited, base, ())
+        return replace(root, value=self._merged(inherited, root.value, ()))
+
+    def _merged(self, base: dict[str, Node], own: dict[str, Node], place: Place) -> dict[str, Node]:
+        merged = base | own
+        for key in base.keys() & own.keys():
+            old, new, here = base[key].value, own[key].value, (*place, key)
+            if new is None and place in NAMED_ENTRIES:
+                del merged[key]
+            elif key == "where" and (place == ("source", "assignments") or place[:-1] in NAMED_ENTRIES):
+                merged[key] = self._where(base[key], own[key], here)
+            elif isinstance(old, dict) and isinstance(new, dict):
+                merged[key] = replace(own[key], value=self._merged(_kept(old, new, here), new, here))
+        return merged
+
+    def _where(self, inherited: Node, own: Node, place: Place) -> Node:
+        """It keeps its `also` or `instead`, since this file may in turn be put over another."""
+        (old_mode, old), (mode, new) = _condition(inherited), _condition(own)
+        if old is None or new is None or mode == "instead" or old.split() == new.split():
+            return own
+        if mode == "also":
+            both = replace(own, value=f"{_enclosed(old)} and {_enclosed(new)}")
+            return replace(own, value={old_mode or mode: both})
+        message = (
+            f'this would drop the filter "{old}" of {inherited.file}:{inherited.line}. '
+            "Write {also: ...} to keep both, or {instead: ...} to replace it."
+        )
+        self._lost_filters.append((own.file, own.line, Problem(place, message)))
+        return own
 
     def _base_file(self, entry: Node, chain: Sequence[Path]) -> str:
         if not isinstance(entry.value, str):
@@ -119,22 +151,29 @@ def _beside(file: str, path: str) -> str:
     return path if "://" in path else os.path.join(os.path.dirname(file), os.path.expanduser(path))
 
 
-def _merged(base: dict[str, Node], own: dict[str, Node], place: Place) -> dict[str, Node]:
-    merged = base | own
-    for key in base.keys() & own.keys():
-        old, new, here = base[key].value, own[key].value, (*place, key)
-        if place == ("metrics",) and new is None:
-            merged[key] = base[key]
-        elif isinstance(old, dict) and isinstance(new, dict) and not _replaces(here, {*old, *new}):
-            merged[key] = replace(own[key], value=_merged(old, new, here))
-    return merged
+def _kept(old: dict[str, Node], new: dict[str, Node], place: Place) -> dict[str, Node]:
+    """What `new` builds on. Parts of two splits, two aggregates or two kinds of source do not make one."""
+    if place == ("allocation",) or (place == ("source",) and len(SOURCE_KINDS & {*old, *new}) > 1):
+        return {}
+    if place[:-1] == ("source", "columns") and new.keys() & AGGREGATES:
+        return {key: old[key] for key in old.keys() & new.keys() & {"where"}}
+    return old
 
 
-def _replaces(place: Place, keys: set[str]) -> bool:
-    """Parts of two splits, of two aggregates or of two kinds of source do not make one."""
-    if place == ("source",):
-        return len(SOURCE_KINDS & keys) > 1
-    return place == ("allocation",) or place[:-1] == ("source", "columns")
+def _condition(node: Node) -> tuple[str | None, str | None]:
+    """The `also` or `instead` of a `where`, and its SQL: None for null, and for what is no condition."""
+    mode, value = None, node.value
+    if isinstance(value, dict) and list(value) in (["also"], ["instead"]):
+        [mode] = value
+        value = value[mode].value
+    if isinstance(value, dict) and list(value) == ["sql"]:
+        value = value["sql"].value
+    return mode, value if isinstance(value, str) and value.strip() else None
+
+
+def _enclosed(sql: str) -> str:
+    """The line break ends a trailing comment."""
+    return "(" + sql.strip().rstrip(";") + ("\n)" if "--" in sql or "//" in sql else ")")
 
 
 def _typed(node: Node, schemas: Sequence[Schema], place: Place) -> Any:
