@@ -17,6 +17,9 @@ ON_THE_EXPERIMENT = {
     "no_events": 'the events table "{events}" has no rows up to {needed}',
     "events_start_late": 'the events table "{events}" starts on {day}, later than the {period} ({needed})',
     "events_end_early": 'the events table "{events}" ends on {day}, before {period} ({needed})',
+    "no_matching_ids": 'no event of "{events}" belongs to an assigned unit: its ids look like "{event_id}", '
+    'and those of the assignments like "{assigned_id}"',
+    "empty_where": "the where of {place} matches no row from {first} to {last}: {where}",
     "mixed_clusters": "the sample-ratio test counts rows, as clusters hold several variants",
     "cr1_stands_in": "cr1 stands in for cr2 above {clusters:#cluster}, or fewer if they span many strata",
     "split_changed": "the split is not the same in every stratum, and changes most at {stratum}",

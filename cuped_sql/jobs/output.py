@@ -58,7 +58,10 @@ def assignments_hash(experiment: Experiment) -> str | None:
     """Of what decides which units raw tables give."""
     if not isinstance(source := experiment.source, RawSource):
         return None
-    return _digest([source.assignments.to_dict(), experiment.unit, experiment.variant, source.timezone])
+    keys = [source.assignments.to_dict(), experiment.unit, experiment.variant, source.timezone]
+    if source.start or source.enrol_until:
+        keys += [source.start, source.enrol_until]
+    return _digest(keys)
 
 
 def stamped(results: Readout) -> list[Row]:

@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from cuped_sql.spec import Experiment, FileSource, RawSource
+from cuped_sql.spec.raw import Log
 from cuped_sql.spec.record import Record
 from cuped_sql.warehouse import macros
 
@@ -41,14 +42,30 @@ def _source_keys(experiment: Experiment, metric: str) -> dict[str, Any]:
     unfilled, columns = experiment.unfilled_totals(), {}
     for name in post | pre:
         total = source.columns[name]
-        events = {"unit": experiment.unit} | _given(source.events[total.from_])
-        columns[name] = _given(total) | {"from": events, "zero_fill": name not in unfilled}
-    keys |= {"assignments": _given(source.assignments), "unit": experiment.unit, "columns": columns}
+        events = {"unit": experiment.unit} | _log_keys(source, source.events[total.from_])
+        columns[name] = _given(total, but="unfinished") | {"from": events, "zero_fill": name not in unfilled}
+        if name in post and source.counts_unfinished(name):
+            columns[name]["unfinished"] = "include"
+    keys = _given(source, but="unfinished")
+    if source.switchers == "drop":  # as they are when it is not set
+        del keys["switchers"]
+    keys |= {
+        "assignments": _log_keys(source, source.assignments),
+        "unit": experiment.unit,
+        "columns": columns,
+    }
     return keys | {"events": None, "pre_days": source.pre_days if pre else None}
 
 
-def _given(record: Record) -> dict[str, Any]:
+def _log_keys(source: RawSource, log: Log) -> dict[str, Any]:
+    """Under another zone than UTC, a table's own UTC does matter: its dates are then days in UTC."""
+    return _given(log, but="timezone" if log.timezone == source.timezone == "UTC" else None)
+
+
+def _given(record: Record, but: str | None = None) -> dict[str, Any]:
     """Keys at their default are left out, so that a new key changes no hash."""
     return {
-        name: each for name, each in record.estimate_keys().items() if each != record.declared()[name].default
+        name: each
+        for name, each in record.estimate_keys().items()
+        if name != but and each != record.declared()[name].default
     }

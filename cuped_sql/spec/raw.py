@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from cuped_sql import limits
@@ -12,6 +13,7 @@ from cuped_sql.spec.record import REQUIRED, Record, key
 from cuped_sql.spec.rules import COLUMN, TEXT, Rule, expected
 
 AGGREGATES = ("sum", "count", "count_distinct", "min", "max", "any")
+DAYS_IN_ORDER = (("start", "enrol_until"), ("start", "end"), ("enrol_until", "end"))
 
 
 def _zone(name: str) -> str:
@@ -34,7 +36,15 @@ def _true(value: object) -> bool:
     return True
 
 
-CONDITION = COLUMN.then(lambda given: given if isinstance(given, str) else given["sql"])
+def _unwrapped(given: str | Mapping[str, Any]) -> str:
+    return given if isinstance(given, str) else _unwrapped(*given.values())
+
+
+# A spec file applies `also` and `instead` to what it inherits. Here they hold a plain condition.
+CONDITION = rules.either(
+    TEXT, sql=rules.SQL, also=rules.single("also", COLUMN), instead=rules.single("instead", COLUMN)
+).then(_unwrapped)
+UNFINISHED = rules.choice("exclude", "include")
 TRUE = Rule(_true, {"const": True, "title": "true, with any condition in where"})
 ZONE = TEXT.then(_zone).with_schema(format="time-zone", title="UTC, or a place such as America/New_York")
 
@@ -49,6 +59,7 @@ class Log(Record):
     query: str | None = key(TEXT, "A select, in place of table.")
     time: ColumnSpec = key(COLUMN, "When each row happened: a date or a timestamp.", REQUIRED)
     where: str | None = key(CONDITION, "SQL that is true for the rows to use.")
+    timezone: str | None = key(ZONE, "The zone of this table's times, where they have none.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +82,7 @@ class Total(Record):
     any: bool | None = key(TRUE, "1 for a unit with any row, else 0.")
     zero_fill: bool | None = key(rules.FLAG, "On a min or max, false leaves NULL for a unit with no events.")
     where: str | None = key(CONDITION, "SQL that is true for the rows that this column uses.")
+    unfinished: str | None = key(UNFINISHED, "As on the source, for this column alone.")
 
     @property
     def aggregate(self) -> str:
@@ -94,6 +106,10 @@ class RawSource(Record):
     )
     pre_days: int = key(rules.number(-1, limits.DAYS, whole=True), "Days before each unit's assignment.", 14)
     post_days: int | None = key(rules.number(0, limits.DAYS, whole=True), "Days after it, or up to as_of.")
+    unfinished: str | None = key(UNFINISHED, "Whether a unit counts before its window has closed.")
+    switchers: str | None = key(rules.choice("drop", "first"), "What to do with units seen in two variants.")
+    start: str | None = key(rules.DAY, "The experiment's first day. Earlier assignments are ignored.")
+    enrol_until: str | None = key(rules.DAY, "The last day on which an assignment enrols a unit.")
     # A later `end` adds days, but leaves each earlier day's estimate as it was.
     end: str | None = key(rules.DAY, "The experiment's last day.", changes_estimate=False)
     timezone: str = key(ZONE, "Decides where a day ends.", "UTC")
@@ -109,7 +125,15 @@ class RawSource(Record):
         totals = {f"{prefix}{name}".lower(): name for name in self.columns}
         return [totals[name.lower()] for name in names_in(column) if name.lower() in totals]
 
+    def counts_unfinished(self, name: str) -> bool:
+        """Whether this column has a fixed window, and counts a unit before that has closed."""
+        return bool(self.post_days) and (self.columns[name].unfinished or self.unfinished) == "include"
+
     def _clashes(self) -> Iterator[Problem]:
+        for earlier, later in DAYS_IN_ORDER:
+            day, later_day = getattr(self, earlier), getattr(self, later)
+            if day and later_day and day > later_day:
+                yield Problem((earlier,), f"{day} is after {later}, {later_day}. Correct one of them.")
         taken: dict[str, str] = {}
         for name, total in self.columns.items():
             place = ("columns", name)

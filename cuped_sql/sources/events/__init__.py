@@ -12,9 +12,9 @@ from cuped_sql.errors import WarehouseError
 from cuped_sql.sources.base import SAMPLE_ROWS, Relation, Source, described
 from cuped_sql.sources.events import state
 from cuped_sql.sources.events.binding import Raw, bind
-from cuped_sql.sources.events.survey import assigned_days, survey
+from cuped_sql.sources.events.survey import survey, survey_times
 from cuped_sql.spec import RawSource
-from cuped_sql.warehouse import Dialect, Warehouse
+from cuped_sql.warehouse import Dialect, Warehouse, macros
 from cuped_sql.warehouse.tables import ensure_table, lock_name
 
 
@@ -53,8 +53,7 @@ class Events(Source[RawSource]):
         table = ensure_table(warehouse, self.spec.state, state.LAYOUT)
         with warehouse.writing(lock_name(self.spec.state, self.experiment.name)):
             _expect_large_joins(warehouse)
-            raw: Raw = {**bound, "first_day": str(assigned_days(warehouse, bound).first)}
-            state.settle(warehouse, table, self.experiment.name, raw, full)
+            state.settle(warehouse, table, self.experiment.name, survey_times(warehouse, bound), full)
         return replace(self, state_table=table, bound=bound)
 
     @contextmanager
@@ -87,7 +86,8 @@ def _units(dialect: Dialect, warehouse: Warehouse | None, raw: Raw, select: str)
         warehouse, dialect.query_source(select), "the assignments or source.columns", stored=False
     )
     roles = {"unit": raw["unit"]["alias"]} | ({"variant": raw["variant"]["alias"]} if raw["variant"] else {})
-    return replace(relation, markers=("cuped_switched", "cuped_assigned_at"), roles=roles)
+    markers = ("cuped_switched", *macros.assignment_times(), *dialect.markers(raw))
+    return replace(relation, markers=markers, roles=roles)
 
 
 def _expect_large_joins(warehouse: Warehouse) -> None:

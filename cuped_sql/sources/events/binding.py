@@ -25,11 +25,17 @@ class Raw(TypedDict):
     assignments: dict[str, Any]
     events: list[dict[str, Any]]
     unfilled: list[str]
+    finished_only: list[str]
     pre_days: int
     post_days: int | None
     timezone: str
+    start: str | None
+    enrol_until: str | None
+    switchers: str | None
     as_of: str | None
     end: str | None
+    surveyed: NotRequired[bool]
+    stalled: NotRequired[dict[str, str]]
     first_day: NotRequired[str]
 
 
@@ -65,7 +71,8 @@ class _LogResolver(Resolver):
             message = f'"{time.label}" is not a date or a timestamp. Convert it with {{sql: ...}}.'
             self.problems.append(Problem((*self.place, "time"), message))
         where = self.condition(self.log.where, self.place)
-        return {"source": self.relation.sql, "time": asdict(time), "where": where}
+        zone = {"zone": self.log.timezone} if self.log.timezone else {}
+        return {"source": self.relation.sql, "time": asdict(time) | zone, "where": where}
 
     def total(self, name: str, total: Total) -> dict[str, Any]:
         place, aggregate, value = ("source", "columns", name), total.aggregate, None
@@ -89,16 +96,17 @@ class _LogResolver(Resolver):
 def _carried(experiment: Experiment, dialect: Dialect, known: Mapping[str, Any] | None) -> list[str]:
     """The assignment columns that the analysis uses. Those it names outright come first, to break ties."""
     specs = [use.column for use in experiment.uses() if use.role not in ("unit", "variant")]
-    totals = {f"{prefix}{name}".lower() for name in experiment.source.columns for prefix in ("", "pre_")}
-    named = [each for each in specs if isinstance(each, str) and each.lower() not in totals]
-    in_sql = {name.lower() for each in specs if isinstance(each, Mapping) for name in names_in(each)} - totals
+    built = {f"{prefix}{name}".lower() for name in experiment.source.columns for prefix in ("", "pre_")}
+    built.update(macros.assignment_times())
+    named = [each for each in specs if isinstance(each, str) and each.lower() not in built]
+    in_sql = {name.lower() for each in specs if isinstance(each, Mapping) for name in names_in(each)} - built
     if known is None:
         return [*map(dialect.quote_typed, named), *(["*"] if in_sql else [])]
     found = []
     for name in named:  # a misspelt one brings its nearest column along, for the error to suggest
         found += matching(name, known) or list(filter(None, [nearest(name, known)]))
     found += [column for column in known if column.lower() in in_sql]
-    return [dialect.quote(column) for column in found if column.lower() not in totals]
+    return [dialect.quote(column) for column in found if column.lower() not in built]
 
 
 def bind(experiment: Experiment, dialect: Dialect, warehouse: Warehouse | None, as_of: date | None) -> Raw:
@@ -127,11 +135,17 @@ def bind(experiment: Experiment, dialect: Dialect, warehouse: Warehouse | None, 
         variant=variant,
         carried=[name for name in dict.fromkeys(carried) if name not in aliases],
         assignments=assignments,
-        events=macros.one_entry_per_table(events),
+        events=events,
         unfilled=experiment.unfilled_totals(),
+        finished_only=[
+            name for name in source.columns if source.post_days and not source.counts_unfinished(name)
+        ],
         pre_days=source.pre_days,
         post_days=source.post_days,
         timezone=source.timezone,
+        start=source.start,
+        enrol_until=source.enrol_until,
+        switchers=source.switchers,
         as_of=as_of.isoformat() if as_of else None,
         end=source.end,
     )

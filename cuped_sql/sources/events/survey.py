@@ -1,87 +1,59 @@
-"""A cheap look at the raw tables: assignments that cannot be used, and days that the events do not cover."""
+"""Runs the survey of macros/events/survey.sql, and refuses assignments that cannot be used."""
 
 import logging
-from collections.abc import Iterator
-from datetime import date, timedelta
-from typing import Any, NamedTuple
+from datetime import date
+from typing import Any, NoReturn
 
-from cuped_sql import clock
 from cuped_sql.errors import DataError, counted
 from cuped_sql.notes import Note
 from cuped_sql.sources.events.binding import Raw
-from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse import Warehouse, macros
 
 log = logging.getLogger("cuped_sql")
-DAY = timedelta(days=1)
+WARNINGS = ("no_events", "events_start_late", "events_end_early", "no_matching_ids", "empty_where")
 
 
 def last_day(raw: Raw) -> date:
     return date.fromisoformat(min(filter(None, [raw["as_of"], raw["end"]])))
 
 
-class Assigned(NamedTuple):
-    first: date
-    latest: date
-    without_variant: int
-
-
-def assigned_days(warehouse: Warehouse, raw: Raw) -> Assigned:
-    [[unassigned, no_unit, no_time, first, latest]] = warehouse.rows(warehouse.dialect.assignments_query(raw))
-    for column, nulls in (raw["unit"], no_unit), (raw["assignments"]["time"], no_time):
-        if nulls:
-            raise DataError(
-                f'source.assignments: "{column["label"]}" is NULL on {counted(nulls, "row")}. '
-                f"Fill them in, or leave them out with where."
-            )
-    if first is None:
-        rows = "no row has a variant" if unassigned else "there are no rows"
-        raise DataError(f"source.assignments: {rows} up to {last_day(raw)}. Check its where, as_of and end.")
-    if first.year < 1000:
-        raise DataError(
-            f"source.assignments: the first is dated {first}, which looks like a stand-in for no time. "
-            f"Correct such rows, or leave them out with where."
-        )
-    return Assigned(first, latest, unassigned)
+def survey_times(warehouse: Warehouse, raw: Raw) -> Raw:
+    """`raw` with all that its totals depend on: its first day, and which of its times are dates."""
+    return _by_table(_times_and_assignments(warehouse, raw)[0])
 
 
 def survey(warehouse: Warehouse, raw: Raw) -> tuple[Raw, list[Note]]:
-    """`raw` with its first day, and the notes for the results."""
-    first, latest, unassigned = assigned_days(warehouse, raw)
-    last = last_day(raw)
-    notes = [Note("null_assignment", rows=int(unassigned))] if unassigned else []
-    if (days := raw["post_days"]) and (last - latest).days < days:
-        since = max(first, last - (days - 1) * DAY)
-        notes.append(Note("unfinished_windows", day=str(since)))
-    elif days:
-        last = latest + (days - 1) * DAY
-    for events in raw["events"]:
-        for column in events["columns"]:
-            if column["aggregate"] in ("min", "max") and column["name"] not in raw["unfilled"]:
-                notes.append(Note("zero_filled", aggregate=column["aggregate"], column=column["name"]))
-        for warning in _uncovered_days(warehouse, raw, events, first - raw["pre_days"] * DAY, last):
-            log.warning("%s", warning)
-            notes.append(warning)
-    return {**raw, "first_day": first.isoformat()}, notes
+    """The same with its stalled feeds, and the notes for the results."""
+    raw, assigned = _times_and_assignments(warehouse, raw)
+    raw, found = warehouse.dialect.survey_events(raw, assigned, warehouse.rows, _refuse)
+    notes = [Note(code, **values) for code, values in found]
+    for note in notes:
+        if note.code in WARNINGS:
+            log.warning("%s", note)
+    return _by_table(raw), notes
 
 
-def _uncovered_days(
-    warehouse: Warehouse, raw: Raw, events: dict[str, Any], first: date, last: date
-) -> Iterator[Note]:
-    """One row at each end is enough to show that a table covers the days from `first` to `last`."""
-    dialect, name = warehouse.dialect, events["name"]
-    # A row dated 2099 proves nothing.
-    future = min(max(last, clock.today()), date.max - 2 * DAY) + 2 * DAY
-    starts = warehouse.rows(dialect.any_event_query(raw, events, None, first + DAY))
-    lasts = warehouse.rows(dialect.any_event_query(raw, events, last, future))
-    if starts and lasts:
-        return
-    [[earliest, latest]] = warehouse.rows(dialect.event_days_query(raw, events, future))
-    if earliest is None:
-        yield Note("no_events", events=name, needed=str(last))
-        return
-    if not starts:
-        period = "pre-period" if raw["pre_days"] else "experiment"
-        yield Note("events_start_late", events=name, day=str(earliest), period=period, needed=str(first))
-    if not lasts:
-        period = "as_of" if str(last) == raw["as_of"] else "the last day needed"
-        yield Note("events_end_early", events=name, day=str(latest), period=period, needed=str(last))
+def _times_and_assignments(warehouse: Warehouse, raw: Raw) -> tuple[Raw, dict[str, Any]]:
+    raw, assigned = warehouse.dialect.survey_times(raw, warehouse.rows, _refuse)
+    placeholders = 'An empty id, or one such as "null" or "undefined", counts as NULL. '
+    for column, nulls, aside in (
+        (raw["unit"], assigned["no_unit"], "" if raw["unit"]["kind"] == "integer" else placeholders),
+        (raw["assignments"]["time"], assigned["no_time"], ""),
+    ):
+        if nulls:
+            fault = f'"{column["label"]}" is NULL on {counted(nulls, "row")}'
+            _refuse("assignments", f"{fault}. {aside}Fill them in, or leave them out with where.")
+    if assigned["first"] is None:
+        rows = "no row has a variant" if assigned["no_variant"] else "there are no rows"
+        since = f" from {raw['start']}" if raw["start"] else ""
+        until = min(str(last_day(raw)), raw["enrol_until"] or str(date.max))
+        _refuse("assignments", f"{rows}{since} up to {until}. Check its where, as_of and the source's days.")
+    return raw, assigned
+
+
+def _by_table(raw: Raw) -> Raw:
+    return {**raw, "events": macros.one_entry_per_table(raw["events"])}
+
+
+def _refuse(place: str, message: str) -> NoReturn:
+    raise DataError(f"source.{place}: {message}")

@@ -48,6 +48,7 @@
       flush_scaled       the same for a standardised value in the solve
       number_key         a float as a grouping key: NaN is NULL, and -0 is 0
       id_text            an id as text, where `text` would round a long one
+      float_bits         the binary digits of a float's type, and NULL for any other type
       text_order         text that sorts by its bytes
       row_text           the whole row of table {0} as text, to break ties -#}
   {% do base.update({
@@ -61,6 +62,7 @@
     'text': 'cast({0} as varchar)',
     'number_key': "case when cast({0} as double) <> cast('NaN' as double) then {0} + 0 end",
     'id_text': none,
+    'float_bits': "case typeof({0}) when 'DOUBLE' then 53 when 'FLOAT' then 24 end",
     'text_order': '{0}',
     'row_text': none,
   }) %}
@@ -100,6 +102,7 @@
     'utc_of_local': "(({0} at time zone {1}) at time zone 'UTC')",
     'utc_of_unknown': none,
     'is_date': "(typeof({0}) = 'DATE')",
+    'is_zoned': "(typeof({0}) = 'TIMESTAMP WITH TIME ZONE')",
   }) %}
 
   {#- The size and the plan of a query.

@@ -28,6 +28,8 @@
     'utc_of_unknown': "case when pg_typeof({0}) = 'timestamptz'::regtype then {0}::timestamptz at time zone 'UTC'"
                       ~ ' else {0}::timestamp end',
     'is_date': "(pg_typeof({0}) = 'date'::regtype)",
+    'is_zoned': "(pg_typeof({0}) = 'timestamptz'::regtype)",
+    'float_bits': "case pg_typeof({0}) when 'float8'::regtype then 53 when 'real'::regtype then 24 end",
     'text_order': '({0} collate "C")',
     'row_text': 'cast({0} as text)',
     'joined_often_hint': 'not materialized ',

@@ -15,10 +15,11 @@
   }) %}
 
   {#- The examples in functions/to_char and functions/typeof: a float's text has 10 digits, which would merge
-      long ids. Its JSON has 16. functions/object_construct -#}
+      long ids. Its JSON has 16. functions/object_construct. data-types-numeric: every float is a double. -#}
   {% do own.update({
     'id_text': 'case when try_to_double(cast({0} as varchar)) <> try_to_double(to_json(to_variant({0})))'
                ~ ' then to_json(to_variant({0})) else cast({0} as varchar) end',
+    'float_bits': "case when typeof(to_variant({0})) = 'DOUBLE' then 53 end",
     'row_text': 'to_json(object_construct({0}.*))',
   }) %}
 
@@ -40,6 +41,7 @@
     'utc_of_unknown': "case when typeof(to_variant({0})) in ('TIMESTAMP_LTZ', 'TIMESTAMP_TZ') then " ~ in_utc
                       ~ ' else cast({0} as timestamp_ntz) end',
     'is_date': "(typeof(to_variant({0})) = 'DATE')",
+    'is_zoned': "(typeof(to_variant({0})) in ('TIMESTAMP_LTZ', 'TIMESTAMP_TZ'))",
   }) %}
 
   {#- transactions: there is no snapshot across statements, and DDL would commit a caller's work, so no scratch

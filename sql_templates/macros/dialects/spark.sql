@@ -18,6 +18,7 @@
     'unknown_to_double': 'cast({0} as double)',
     'text': "case when typeof({0}) in ('double', 'float') then regexp_replace(cast({0} as string), '[.]0$', '')"
             ~ ' else cast({0} as string) end',
+    'float_bits': "case typeof({0}) when 'double' then 53 when 'float' then 24 end",
     'row_text': 'cast(struct({0}.*) as string)',
     'hash': '(xxhash64({0}) & 9223372036854775807)',
     'row_number': 'monotonically_increasing_id()',
@@ -36,6 +37,7 @@
     'utc_of_unknown': "case when typeof({0}) = 'timestamp' then " ~ in_utc.format('cast({0} as timestamp_ltz)')
                       ~ ' else cast({0} as timestamp_ntz) end',
     'is_date': "(typeof({0}) = 'date')",
+    'is_zoned': "(typeof({0}) = 'timestamp')",
   }) %}
   {% do return(own) %}
 {% endmacro %}

@@ -5,51 +5,155 @@ select 1 from {{ source }} where {{ cuped_sql._enclose(condition) }} limit 0
 {%- endmacro %}
 
 
-{#- The rows with no variant; of the others, those with no unit, those with no time, and the first and last day. -#}
+{#- What the types of a table's time and unit are, where they could not be looked up. -#}
+{% macro _types_query(d, log, unit) -%}
+select
+  case when {{ d.is_date.format(log.time.sql) }} then 'date'
+    when {{ d.is_zoned.format(log.time.sql) }} then 'timestamptz' else 'timestamp' end as time_kind,
+  {{ d.float_bits.format(unit.sql) }} as float_bits
+from {{ log.source }}
+where {{ log.time.sql }} is not null and {{ unit.sql }} is not null
+limit 1
+{%- endmacro %}
+
+
+{#- Of the rows that can enrol a unit, those with no variant; of the others, those with no unit, those with no time,
+    and the first and latest day. Then the last day that counts, and today. -#}
 {% macro _assignments_query(d, raw) -%}
-{%- set time = raw.assignments.time -%}
+{%- set time, cutoff = raw.assignments.time, cuped_sql._cutoff_day(d, raw) -%}
 -- cuped-sql: a look at the assignments
 select
-  count(*) - count(assigned),
-  count(case when unit_id is null then assigned end),
-  count(case when happened_at is null then assigned end)
-{%- for extreme in ['min', 'max'] %},
-  {{ cuped_sql._date_of(d, raw, extreme ~ '(case when assigned = 1 then happened_at end)', time.kind) }}
+  count(*) - count(assigned) as no_variant,
+  count(case when has_id is null then assigned end) as no_unit,
+  count(case when happened_at is null then assigned end) as no_time,
+{%- for extreme in ['min', 'max'] %}
+  {{ cuped_sql._date_of(d, raw, dict(time, sql=extreme ~ '(case when assigned = 1 then happened_at end)')) }} as {{ extreme }}_day,
 {%- endfor %}
+  {{ d.date.format(cuped_sql._shifted(d, cutoff, -1)) }} as final_day,
+  {{ d.date.format(cuped_sql._today(d, raw)) }} as today
 from (
   select
-    {{ raw.unit.sql }} as unit_id,
+    case when {{ cuped_sql._is_id(d, raw.unit) }} then 1 end as has_id,
     {{ time.sql }} as happened_at,
     {{ 'case when ' ~ raw.variant.sql ~ ' is not null then 1 end' if raw.get('variant') else 1 }} as assigned
-  {{ cuped_sql._assignments_from(d, raw, cuped_sql._cutoff_day(d, raw)) }}
+  {{ cuped_sql._assignments_from(d, raw, cutoff) }}
+  {%- if raw.get('enrol_until') %}
+    and ({{ time.sql }} is null or not ({{ cuped_sql._after_enrolment(d, raw) }}))
+  {%- endif %}
 ) as cuped_assignments
 {%- endmacro %}
 
 
-{% macro _date_of(d, raw, sql, kind) %}
-  {% set instant = cuped_sql._instant_of(d, raw.timezone, {'sql': sql, 'kind': kind}) %}
-  {% do return(cuped_sql._time_bound(d, raw.timezone, 'date', instant)) %}
+{#- In these, `rows` is a from and a where. -#}
+{% macro _any_row_query(rows) -%}
+select 1 as found {{ rows }} limit 1
+{%- endmacro %}
+
+
+{% macro _event_days_query(d, raw, time, rows) -%}
+select
+  {{ cuped_sql._date_of(d, raw, dict(time, sql='min(' ~ time.sql ~ ')')) }} as min_day,
+  {{ cuped_sql._date_of(d, raw, dict(time, sql='max(' ~ time.sql ~ ')')) }} as max_day
+{{ rows }}
+{%- endmacro %}
+
+
+{#- For each value of `key`, the rows that meet each condition. -#}
+{% macro _counts_query(key, conditions, rows) -%}
+-- cuped-sql: counting events by day
+select
+  {{ key }} as cuped_day
+{%- for condition in conditions %},
+  count(case when {{ condition }} then 1 end) as cuped_count_{{ loop.index }}
+{%- endfor %}
+{{ rows }}
+group by 1
+{%- endmacro %}
+
+
+{% macro _id_text(d, sql) %}
+  {% do return((d.id_text or d.text).format(sql)) %}
 {% endmacro %}
 
 
-{#- The rows of an event table in a span of days, either end of which may be open. -#}
-{% macro _span_from(d, raw, events, since, until) -%}
-from {{ events.source }}
-where {{ cuped_sql._day_test(d, raw.timezone, events.time, '<', cuped_sql._day_literal(d, until)) }}
-{%- if since %} and {{ cuped_sql._day_test(d, raw.timezone, events.time, '>=', cuped_sql._day_literal(d, since)) }}{% endif %}
+{% macro _any_id_query(d, unit, rows) -%}
+select {{ cuped_sql._id_text(d, unit.sql) }} as id_text {{ rows }} and {{ cuped_sql._is_id(d, unit) }} limit 1
 {%- endmacro %}
 
 
-{% macro _any_event_query(d, raw, events, since, until) -%}
-select 1 {{ cuped_sql._span_from(d, raw, events, since, until) }} limit 1
+{% macro _assigned_ids_select(d, raw) -%}
+select {{ cuped_sql._unit_key(d, raw, raw.unit) }} as unit_id
+  {{ cuped_sql._assignments_from(d, raw, cuped_sql._cutoff_day(d, raw)) }}
 {%- endmacro %}
 
 
-{% macro _event_days_query(d, raw, events, until) -%}
+{#- A row if any of these events, or of the first `most`, belongs to an assigned unit. -#}
+{% macro _any_match_query(d, raw, events, rows, most) -%}
+-- cuped-sql: do the events' ids match?
+select 1 as found
+from ({{ cuped_sql._assigned_ids_select(d, raw) }}) as a
+join (
+  select {{ cuped_sql._unit_key(d, raw, events.unit) }} as unit_id {{ rows }}{{ ' limit ' ~ most if most }}
+) as e on e.unit_id = a.unit_id
+limit 1
+{%- endmacro %}
+
+
+{#- An id without its letter case, surrounding spaces, leading zeros and trailing .0. -#}
+{% macro _loose_id(d, raw, key) %}
+  {% set text = cuped_sql._bare_text(key if cuped_sql._id_kind(raw) == 'text' else cuped_sql._id_text(d, key)) %}
+  {% do return("regexp_replace(regexp_replace(" ~ text ~ ", '[.]0+$', ''), '^0+', '')") %}
+{% endmacro %}
+
+
+{#- Of the distinct ids in the first `most` rows of each of `samples`: how many equal no assigned id, and a pair
+    that match only loosely. Then for each condition, how many match at all, and how many only loosely. -#}
+{% macro _loose_matches_query(d, raw, events, conditions, samples, most) -%}
+-- cuped-sql: are the events' ids spelt as the assignments'?
+with cuped_sample as (
+  select unit_id, {{ cuped_sql._loose_id(d, raw, 'unit_id') }} as loose_id
+  {%- for condition in conditions %}, max(meets_{{ loop.index }}) as meets_{{ loop.index }}{% endfor %}
+  from (
+  {%- for rows in samples %}
+    {{ 'union all ' if not loop.first }}select * from (
+      select {{ cuped_sql._unit_key(d, raw, events.unit) }} as unit_id
+      {%- for condition in conditions %},
+        case when {{ condition }} then 1 end as meets_{{ loop.index }}
+      {%- endfor %}
+      {{ rows }}
+      limit {{ most }}
+    ) as sample_{{ loop.index }}
+  {%- endfor %}
+  ) as samples
+  where {{ cuped_sql._is_id(d, {'sql': 'unit_id', 'kind': 'unknown'}) }}
+  group by unit_id
+),
+cuped_matches as (
+  select
+    {{ cuped_sql._id_text(d, 's.unit_id') }} as event_id,
+    min({{ cuped_sql._id_text(d, 'a.unit_id') }}) as assigned_id,
+    max(case when a.unit_id = s.unit_id then 1 else 0 end) as is_exact
+  {%- for condition in conditions %}, max(s.meets_{{ loop.index }}) as meets_{{ loop.index }}{% endfor %}
+  from cuped_sample as s
+  left join ({{ cuped_sql._assigned_ids_select(d, raw) }}) as a on {{ cuped_sql._loose_id(d, raw, 'a.unit_id') }} = s.loose_id
+  group by s.unit_id
+)
 select
-  {{ cuped_sql._date_of(d, raw, 'min(' ~ events.time.sql ~ ')', events.time.kind) }},
-  {{ cuped_sql._date_of(d, raw, 'max(' ~ events.time.sql ~ ')', events.time.kind) }}
-{{ cuped_sql._span_from(d, raw, events, none, until) }}
+  count(case when is_exact = 0 then 1 end) as unequal,
+  min(case when is_exact = 0 then '"' || event_id || '" here and "' || assigned_id || '"' end) as example
+{%- for condition in conditions %},
+  count(case when meets_{{ loop.index }} = 1 then assigned_id end) as matched_{{ loop.index }},
+  count(case when meets_{{ loop.index }} = 1 and is_exact = 0 then assigned_id end) as loose_{{ loop.index }}
+{%- endfor %}
+from cuped_matches
+{%- endmacro %}
+
+
+{#- How many assigned ids there are, and how many if they are read loosely. -#}
+{% macro _distinct_ids_query(d, raw) -%}
+-- cuped-sql: do assigned ids differ only in spelling?
+select count(distinct unit_id) as exact_ids, count(distinct {{ cuped_sql._loose_id(d, raw, 'unit_id') }}) as loose_ids
+from ({{ cuped_sql._assigned_ids_select(d, raw) }}) as a
 {%- endmacro %}
 
 

@@ -21,7 +21,7 @@
 
 {#- The state table's column for these ids, and an id as it is stored there. -#}
 {% macro _stored_id(d, raw, id) %}
-  {% if cuped_sql._id_kind(raw) != 'integer' %}{% do return(['unit_text', (d.id_text or d.text).format(id)]) %}{% endif %}
+  {% if cuped_sql._id_kind(raw) != 'integer' %}{% do return(['unit_text', cuped_sql._id_text(d, id)]) %}{% endif %}
   {% set most = '9223372036854775807' %}
   {% do return(['unit_number',
     'case when ' ~ id ~ ' between -' ~ most ~ ' and ' ~ most ~ ' then cast(' ~ id ~ ' as bigint) end']) %}
@@ -116,7 +116,7 @@ cuped_known as {{ d.materialized }}(
   {%- endfor %}
 ),
 cuped_fresh as (select * from cuped_known where not is_kept),
-cuped_stale as (select * from cuped_fresh where assigned_at < {{ cuped_sql._day_start(d, raw.timezone, settled) }})
+cuped_stale as (select * from cuped_fresh where assigned_at < {{ cuped_sql._utc_of(d, raw.timezone, settled) }})
 {%- endmacro %}
 
 

@@ -1,6 +1,12 @@
 {#- Time in raw tables. Arithmetic is done on naive timestamps, which no session setting touches: an
     instant is one in UTC, and a day is its own midnight. An event's time stays in its column's type,
-    and the bounds are brought to it. `zone` is the spec's time zone. -#}
+    and the bounds are brought to it.
+
+    A table's `time` is a COLUMN (see units.sql), with these keys where they apply:
+
+      zone           the entry's own timezone
+      midnight       the zone in which every row is at midnight, so that the column holds dates
+      midnight_test  where no survey has looked, SQL that gives what _midnight_select gives -#}
 
 {% macro _shifted(d, naive, days) %}
   {% do return(d.add_days.format(naive, days) if days else naive) %}
@@ -18,13 +24,18 @@
 {% endmacro %}
 
 
-{% macro _day_start(d, zone, day) %}
-  {% do return(day if zone == 'UTC' else d.utc_of_local.format(day, cuped_sql._literal(d, zone))) %}
+{% macro _utc_of(d, zone, wall_clock) %}
+  {% do return(wall_clock if zone == 'UTC' else d.utc_of_local.format(wall_clock, cuped_sql._literal(d, zone))) %}
 {% endmacro %}
 
 
 {% macro _day_of(d, zone, instant) %}
   {% do return(d.naive.format(d.date.format(cuped_sql._wall_clock(d, zone, instant)))) %}
+{% endmacro %}
+
+
+{% macro _today(d, raw) %}
+  {% do return(cuped_sql._day_of(d, raw.timezone, d.utc_of_zoned.format('current_timestamp'))) %}
 {% endmacro %}
 
 
@@ -34,50 +45,153 @@
   {% for day in [raw.get('as_of'), raw.get('end')] if day %}{% do after.append(day | string) %}{% endfor %}
   {% set fixed = cuped_sql._shifted(d, cuped_sql._day_literal(d, after | min), 1) if after else none %}
   {% if raw.get('as_of') %}{% do return(fixed) %}{% endif %}
-  {% set today = cuped_sql._day_of(d, raw.timezone, d.utc_of_zoned.format('current_timestamp')) %}
+  {% set today = cuped_sql._today(d, raw) %}
   {% do return('least(' ~ today ~ ', ' ~ fixed ~ ')' if fixed else today) %}
 {% endmacro %}
 
 
+{#- A clock is what bounds are brought to: a kind of time, and the zone that it is told in. -#}
+{% macro _date_clock(raw, time) %}
+  {% do return({'kind': 'date', 'zone': time.get('zone') or raw.timezone}) %}
+{% endmacro %}
+
+
+{#- The clock of _naive_time. -#}
+{% macro _naive_clock(time) %}
+  {% do return({'kind': 'timestamp', 'zone': 'UTC' if time.kind == 'timestamptz' else time.get('zone') or 'UTC'}) %}
+{% endmacro %}
+
+
+{#- The clock of a timestamp column as it is stored. -#}
+{% macro _stored_clock(time) %}
+  {% do return({'kind': 'timestamptz', 'zone': 'UTC'} if time.kind == 'timestamptz' else cuped_sql._naive_clock(time)) %}
+{% endmacro %}
+
+
+{#- The clock of _comparable_time. Where the query itself finds out, that of dates and then that of timestamps. -#}
+{% macro _clocks_of(raw, time) %}
+  {% if time.get('midnight_test') %}
+    {% do return([cuped_sql._date_clock(raw, time), cuped_sql._naive_clock(time)]) %}
+  {% elif time.kind == 'date' or time.get('midnight') %}
+    {% do return([cuped_sql._date_clock(raw, time)]) %}
+  {% endif %}
+  {% do return([cuped_sql._stored_clock(time)]) %}
+{% endmacro %}
+
+
+{#- So many days from an instant, on a clock. -#}
+{% macro _time_bound(d, clock, instant, days=0) %}
+  {% if clock.kind == 'date' %}
+    {% do return(d.date.format(cuped_sql._shifted(d, cuped_sql._wall_clock(d, clock.zone, instant), days))) %}
+  {% endif %}
+  {% set later = cuped_sql._shifted(d, instant, days) %}
+  {% do return(d.zoned_of_utc.format(later) if clock.kind == 'timestamptz' else cuped_sql._wall_clock(d, clock.zone, later)) %}
+{% endmacro %}
+
+
+{% macro _naive_time(d, time) %}
+  {% set naive = {'timestamptz': d.utc_of_zoned, 'unknown': d.utc_of_unknown}.get(time.kind, d.naive).format(time.sql) %}
+  {% set zone = cuped_sql._naive_clock(time).zone %}
+  {% if time.kind == 'unknown' and zone != 'UTC' %}
+    {% do return('case when ' ~ d.is_zoned.format(time.sql) ~ ' then ' ~ cuped_sql._wall_clock(d, zone, naive) ~ ' else ' ~ naive ~ ' end') %}
+  {% endif %}
+  {% do return(naive) %}
+{% endmacro %}
+
+
+{#- What a clock on the wall in `zone` shows at a timestamp. -#}
+{% macro _time_in(d, time, zone) %}
+  {% set naive, own = cuped_sql._naive_time(d, time), cuped_sql._naive_clock(time).zone %}
+  {% do return(naive if zone == own else cuped_sql._wall_clock(d, zone, cuped_sql._utc_of(d, own, naive))) %}
+{% endmacro %}
+
+
+{#- The zones whose midnights may stand for dates, the column's own first. -#}
+{% macro _midnight_zones(raw, time) %}
+  {% do return([cuped_sql._naive_clock(time).zone, 'UTC', time.get('zone') or 'UTC', raw.timezone] | unique | list) %}
+{% endmacro %}
+
+
+{#- One value: which of _midnight_zones has every row of `rows` (a from and a where) at midnight, counting from 1.
+    It is 0 if none has, and NULL if there are no rows. Real timestamps settle it with their first row. -#}
+{% macro _midnight_select(d, raw, time, rows) -%}
+select case
+  {%- for zone in cuped_sql._midnight_zones(raw, time) %}
+    {%- set shown = cuped_sql._time_in(d, time, zone) %}
+    when (select count(*) from (
+      select 1 as found {{ rows }} and {{ shown }} <> {{ d.naive.format(d.date.format(shown)) }} limit 1
+    ) as off_midnight) = 0
+    then {{ '(select max(found) from (select 1 as found ' ~ rows ~ ' limit 1) as any_row)' if loop.first else loop.index }}
+  {%- endfor %}
+    else 0
+  end as midnight
+{%- endmacro %}
+
+
+{#- `dated` where a time holds dates, and `timed` where it does not. -#}
+{% macro _if_dated(time, dated, timed) %}
+  {% if time.get('midnight_test') %}
+    {% do return('case when ' ~ time.midnight_test ~ ' > 0 then ' ~ dated ~ ' else ' ~ timed ~ ' end') %}
+  {% endif %}
+  {% do return(dated if time.kind == 'date' or time.get('midnight') else timed) %}
+{% endmacro %}
+
+
 {#- A time column as it is compared. -#}
-{% macro _comparable_time(d, time) %}
-  {% do return({'timestamp': d.naive, 'unknown': d.utc_of_unknown}.get(time.kind, '{0}').format(time.sql)) %}
+{% macro _comparable_time(d, raw, time) %}
+  {% if time.get('midnight') %}
+    {% do return(d.date.format(cuped_sql._time_in(d, time, time.midnight))) %}
+  {% elif time.get('midnight_test') %}
+    {% set whens = [] %}
+    {% for zone in cuped_sql._midnight_zones(raw, time)[1:] %}
+      {% do whens.append(' when ' ~ (loop.index + 1) ~ ' then ' ~ cuped_sql._time_in(d, time, zone)) %}
+    {% endfor %}
+    {% set naive = cuped_sql._naive_time(d, time) %}
+    {% do return('case ' ~ time.midnight_test ~ whens | join ~ ' else ' ~ naive ~ ' end' if whens else naive) %}
+  {% endif %}
+  {% do return(time.sql if time.kind in ['date', 'timestamptz'] else cuped_sql._naive_time(d, time)) %}
 {% endmacro %}
 
 
 {#- The instant of a time. That of a date is the start of its day. -#}
-{% macro _instant_of(d, zone, time) %}
-  {% set naive = {'timestamptz': d.utc_of_zoned, 'unknown': d.utc_of_unknown}.get(time.kind, d.naive).format(time.sql) %}
-  {% set dated = cuped_sql._day_start(d, zone, naive) %}
-  {% if time.kind == 'unknown' and zone != 'UTC' %}
-    {% do return('case when ' ~ d.is_date.format(time.sql) ~ ' then ' ~ dated ~ ' else ' ~ naive ~ ' end') %}
-  {% endif %}
-  {% do return(dated if time.kind == 'date' else naive) %}
+{% macro _instant_of(d, raw, time) %}
+  {% set day = d.naive.format(cuped_sql._comparable_time(d, raw, time)) %}
+  {% set day_start = cuped_sql._utc_of(d, cuped_sql._date_clock(raw, time).zone, day) %}
+  {% do return(cuped_sql._if_dated(time, day_start, cuped_sql._time_in(d, time, 'UTC'))) %}
 {% endmacro %}
 
 
-{#- So many days from an instant, for comparing with times of a known kind. -#}
-{% macro _time_bound(d, zone, kind, instant, days=0) %}
-  {% if kind == 'date' %}
-    {% do return(d.date.format(cuped_sql._shifted(d, cuped_sql._wall_clock(d, zone, instant), days))) %}
-  {% endif %}
-  {% do return((d.zoned_of_utc if kind == 'timestamptz' else '{0}').format(cuped_sql._shifted(d, instant, days))) %}
+{#- The day that a time counts under. -#}
+{% macro _date_of(d, raw, time) %}
+  {% set dated, timed = cuped_sql._comparable_time(d, raw, time), cuped_sql._time_in(d, time, raw.timezone) %}
+  {% do return(d.date.format(cuped_sql._if_dated(time, dated, timed))) %}
 {% endmacro %}
 
 
 {#- True where a time is before ('<') or from ('>=') the start of a day, in a form that prunes partitions.
 
-    A column of unknown kind is also held, unconverted, against a date far enough off to be safe in any
-    session's time zone. -#}
-{% macro _day_test(d, zone, time, operator, day) %}
-  {% set start = cuped_sql._day_start(d, zone, day) %}
+    A column that has to be converted is also held, as it is, against a date far enough off to be safe in any zone. -#}
+{% macro _day_test(d, raw, time, operator, day) %}
   {% set sign = ' ' ~ operator ~ ' ' %}
-  {% if time.kind != 'unknown' %}
-    {% set bound = d.date.format(day) if time.kind == 'date' else cuped_sql._time_bound(d, zone, time.kind, start) %}
-    {% do return(time.sql ~ sign ~ bound) %}
+  {% if time.kind == 'date' %}{% do return(time.sql ~ sign ~ d.date.format(day)) %}{% endif %}
+  {% set start = cuped_sql._utc_of(d, time.get('midnight') or raw.timezone, day) %}
+  {% if time.kind != 'unknown' and not time.get('midnight_test') %}
+    {% do return(time.sql ~ sign ~ cuped_sql._time_bound(d, cuped_sql._stored_clock(time), start)) %}
   {% endif %}
   {% set loose = d.date.format(cuped_sql._shifted(d, day, 2 if operator == '<' else -2)) %}
-  {% set exact = day if zone == 'UTC' else
-    'case when ' ~ d.is_date.format(time.sql) ~ ' then ' ~ day ~ ' else ' ~ start ~ ' end' %}
-  {% do return(time.sql ~ sign ~ loose ~ ' and ' ~ cuped_sql._comparable_time(d, time) ~ sign ~ exact) %}
+  {% set timed = cuped_sql._time_bound(d, cuped_sql._naive_clock(time), start) %}
+  {% set exact = day if timed == day else cuped_sql._if_dated(time, day, timed) %}
+  {% do return(time.sql ~ sign ~ loose ~ ' and ' ~ cuped_sql._comparable_time(d, raw, time) ~ sign ~ exact) %}
+{% endmacro %}
+
+
+{#- The day by whose end a window has closed, if it opens at an instant and lasts so many days on a clock. -#}
+{% macro _closing_day(d, raw, clock, instant, days) %}
+  {% if clock.kind == 'date' %}
+    {% do return(cuped_sql._shifted(d, cuped_sql._day_of(d, clock.zone, instant), days - 1)) %}
+  {% endif %}
+  {% set closes = cuped_sql._shifted(d, instant, days) %}
+  {% set day = cuped_sql._day_of(d, raw.timezone, closes) %}
+  {% do return('case when ' ~ closes ~ ' > ' ~ cuped_sql._utc_of(d, raw.timezone, day)
+    ~ ' then ' ~ day ~ ' else ' ~ cuped_sql._shifted(d, day, -1) ~ ' end') %}
 {% endmacro %}

@@ -16,23 +16,31 @@
 {% endmacro %}
 
 
-{#- The events from the start of one day to the start of another. The only select that sees their names. -#}
+{#- The rows of a table's entry from the start of one day to the start of another. `since` may be none. -#}
+{% macro _span_from(d, raw, log, since, until) -%}
+from {{ log.source }}
+      where {{ cuped_sql._day_test(d, raw, log.time, '<', until) }}
+      {%- if since %}
+        and {{ cuped_sql._day_test(d, raw, log.time, '>=', since) }}
+      {%- endif %}
+      {%- if log.get('where') %}
+        and {{ cuped_sql._enclose(log.where) }}
+      {%- endif %}
+{%- endmacro %}
+
+
+{#- The events of such a span, under names of our own. -#}
 {% macro _events_select(d, raw, events, inputs, since, until) -%}
 select
         {{ cuped_sql._unit_key(d, raw, events.unit) }} as unit_id,
       {%- for alias, sql in inputs.items() %}
         {{ sql }} as {{ alias }},
       {%- endfor %}
-      {%- if events.time.kind == 'unknown' %}
-        {{ d.is_date.format(events.time.sql) }} as is_dated,
+      {%- if events.time.get('midnight_test') %}
+        {{ events.time.midnight_test }} > 0 as is_dated,
       {%- endif %}
-        {{ cuped_sql._comparable_time(d, events.time) }} as happened_at
-      from {{ events.source }}
-      where {{ cuped_sql._day_test(d, raw.timezone, events.time, '>=', since) }}
-        and {{ cuped_sql._day_test(d, raw.timezone, events.time, '<', until) }}
-      {%- if events.get('where') %}
-        and {{ cuped_sql._enclose(events.where) }}
-      {%- endif %}
+        {{ cuped_sql._comparable_time(d, raw, events.time) }} as happened_at
+      {{ cuped_sql._span_from(d, raw, events, since, until) }}
 {%- endmacro %}
 
 
@@ -40,8 +48,9 @@ select
 {% macro _matched_select(d, raw, events, units, since, until) -%}
 {%- set bounds = {} %}
 {%- for name in ['opens', 'starts', 'closes'] %}
-  {%- do bounds.update({name: 'u.' ~ name ~ '_' ~ events.time.kind if events.time.kind != 'unknown' else
-    'case when e.is_dated then ' ~ d.naive.format('u.' ~ name ~ '_date') ~ ' else u.' ~ name ~ '_timestamp end'}) %}
+  {%- set each = cuped_sql._bound_names(raw, events.time, name) %}
+  {%- do bounds.update({name: each[0] if each | length == 1 else
+    'case when e.is_dated then ' ~ d.naive.format(each[0]) ~ ' else ' ~ each[1] ~ ' end'}) %}
 {%- endfor -%}
 select e.*, e.happened_at >= {{ bounds.starts }} as is_post
     from (

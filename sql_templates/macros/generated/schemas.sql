@@ -34,13 +34,15 @@
     'table': text,
     'query': text,
     'time': column,
-    'where': column,
+    'where': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'also': column}, 'required': ['also'], 'additionalProperties': False}, {'type': 'object', 'properties': {'instead': column}, 'required': ['instead'], 'additionalProperties': False}]},
+    'timezone': {'type': 'string', 'minLength': 1, 'title': 'UTC, or a place such as America/New_York', 'format': 'time-zone'},
   }, 'required': ['time'], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}]} %}
   {% set event_log = {'type': 'object', 'properties': {
     'table': text,
     'query': text,
     'time': column,
-    'where': column,
+    'where': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'also': column}, 'required': ['also'], 'additionalProperties': False}, {'type': 'object', 'properties': {'instead': column}, 'required': ['instead'], 'additionalProperties': False}]},
+    'timezone': {'type': 'string', 'minLength': 1, 'title': 'UTC, or a place such as America/New_York', 'format': 'time-zone'},
     'unit': column,
   }, 'required': ['time'], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}]} %}
   {% set total = {'type': 'object', 'properties': {
@@ -52,7 +54,8 @@
     'max': column,
     'any': {'const': True, 'title': 'true, with any condition in where'},
     'zero_fill': flag,
-    'where': column,
+    'where': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'also': column}, 'required': ['also'], 'additionalProperties': False}, {'type': 'object', 'properties': {'instead': column}, 'required': ['instead'], 'additionalProperties': False}]},
+    'unfinished': {'enum': ['exclude', 'include']},
   }, 'required': ['from'], 'additionalProperties': False, 'oneOf': [{'required': ['sum']}, {'required': ['count']}, {'required': ['count_distinct']}, {'required': ['min']}, {'required': ['max']}, {'required': ['any']}]} %}
   {% set raw = {'type': 'object', 'properties': {
     'assignments': log,
@@ -60,6 +63,10 @@
     'columns': {'type': 'object', 'additionalProperties': total, 'minProperties': 1, 'maxProperties': 500},
     'pre_days': {'type': 'integer', 'exclusiveMinimum': -1, 'exclusiveMaximum': 36500, 'title': 'a whole number above -1 and below 36500', 'default': 14},
     'post_days': {'type': 'integer', 'exclusiveMinimum': 0, 'exclusiveMaximum': 36500, 'title': 'a whole number above 0 and below 36500'},
+    'unfinished': {'enum': ['exclude', 'include']},
+    'switchers': {'enum': ['drop', 'first']},
+    'start': day,
+    'enrol_until': day,
     'end': day,
     'timezone': {'type': 'string', 'minLength': 1, 'title': 'UTC, or a place such as America/New_York', 'format': 'time-zone', 'default': 'UTC'},
     'state': {'type': 'string', 'minLength': 1, 'title': 'text', 'dbtRefuses': 'incremental refresh needs Python. Remove it, or use the command cuped-sql run.'},

@@ -1,0 +1,157 @@
+{#- A cheap look at the raw tables before they are joined, for Python and dbt alike. docs/raw-tables.md gives the rules.
+
+    `raw` is as raw_units_query describes it, with one entry of `events` for each of the spec's. `run(sql)` gives a
+    query's rows, and `refuse(place, message)` raises. A note is a pair of its code and its values. -#}
+
+{#- The first step, which is all that the totals depend on. It gives `raw` with each time as it must be read, and
+    `assigned`, which is what _assignments_query finds. With no assignments it goes no further. -#}
+{% macro _survey_times(d, raw, run, refuse) %}
+  {% set cutoff = cuped_sql._cutoff_day(d, raw) %}
+  {% set log = cuped_sql._with_types(d, raw.assignments, raw.unit, run) %}
+  {% if cuped_sql._midnights_move_assignments(raw) %}
+    {% set log = cuped_sql._with_midnight(d, raw, log, cuped_sql._start_day(d, raw), run) %}
+  {% endif %}
+  {% set raw = dict(raw, assignments=log) %}
+  {% set no_variant, no_unit, no_time, first, latest, last, today = run(cuped_sql._assignments_query(d, raw))[0] %}
+  {% set assigned = {
+    'no_variant': no_variant | int, 'no_unit': no_unit | int, 'no_time': no_time | int,
+    'first': first, 'latest': latest, 'last': last, 'today': today,
+  } %}
+  {% if first is none %}{% do return((raw, assigned)) %}{% endif %}
+  {% if first.year < 1000 %}
+    {% do refuse('assignments', 'the first is dated ' ~ first ~ ', which looks like a stand-in for no time. '
+      ~ 'Correct such rows, or leave them out with start or where.') %}
+  {% endif %}
+
+  {% set raw, entries = dict(raw, first_day=first | string, surveyed=true), [] %}
+  {% for events in raw.events %}
+    {% set typed = cuped_sql._with_types(d, events, events.unit, run) %}
+    {% do entries.append(cuped_sql._with_midnight(d, raw, typed, cuped_sql._opening_day(d, raw), run)) %}
+  {% endfor %}
+  {% set raw = dict(raw, events=entries) %}
+  {% do cuped_sql._check_zones(raw, refuse) %}
+  {% do cuped_sql._check_float_ids(d, raw, run, refuse) %}
+  {% do return((raw, assigned)) %}
+{% endmacro %}
+
+
+{#- The second step. It gives `raw` with its stalled feeds, and the notes. -#}
+{% macro _survey_events(d, raw, assigned, run, refuse) %}
+  {% set notes, stalled = cuped_sql._notes_on_the_units(raw, assigned), {} %}
+  {% set days = {
+    'opening': cuped_sql._days_after(assigned.first, -raw.pre_days),
+    'first': assigned.first,
+    'last': cuped_sql._last_day_needed(raw, assigned),
+    'today': assigned.today,
+  } %}
+  {% for table in cuped_sql._one_entry_per_table(raw.events) %}
+    {% set entries = [] %}
+    {% for events in raw.events if events.columns[0].name in table.columns | map(attribute='name') %}
+      {% do entries.append(events) %}
+    {% endfor %}
+    {% do cuped_sql._check_id_spellings(d, raw, table, entries, days, run, refuse) %}
+    {% set feeds = cuped_sql._survey_feeds(d, raw, table, entries, days, run) %}
+    {% do stalled.update(feeds.stalled) %}
+    {% do notes.extend(cuped_sql._uncovered_days(d, raw, table, days, feeds, run) + feeds.notes) %}
+    {% for events in entries %}{% do notes.extend(cuped_sql._unmatched_ids(d, raw, events, run)) %}{% endfor %}
+  {% endfor %}
+  {% do return((dict(raw, stalled=stalled), notes)) %}
+{% endmacro %}
+
+
+{% macro _days_after(day, days) %}
+  {% do return(day.fromordinal(day.toordinal() + days)) %}
+{% endmacro %}
+
+
+{% macro _has_open_windows(raw, assigned) %}
+  {% do return(raw.get('post_days') and (assigned.last - assigned.latest).days < raw.post_days) %}
+{% endmacro %}
+
+
+{% macro _last_day_needed(raw, assigned) %}
+  {% if not raw.get('post_days') or cuped_sql._has_open_windows(raw, assigned) %}{% do return(assigned.last) %}{% endif %}
+  {% do return(cuped_sql._days_after(assigned.latest, raw.post_days - 1)) %}
+{% endmacro %}
+
+
+{% macro _notes_on_the_units(raw, assigned) %}
+  {% set notes = [('null_assignment', {'rows': assigned.no_variant})] if assigned.no_variant else [] %}
+  {% set columns = raw.events | map(attribute='columns') | sum(start=[]) %}
+  {% if cuped_sql._has_open_windows(raw, assigned) and raw.finished_only | length < columns | length %}
+    {% set since = [assigned.first, cuped_sql._days_after(assigned.last, 1 - raw.post_days)] | max %}
+    {% do notes.append(('unfinished_windows', {'day': since | string})) %}
+  {% endif %}
+  {% for column in columns if column.aggregate in ['min', 'max'] and column.name not in raw.unfilled %}
+    {% do notes.append(('zero_filled', {'aggregate': column.aggregate, 'column': column.name})) %}
+  {% endfor %}
+  {% do return(notes) %}
+{% endmacro %}
+
+
+{#- A table's entry with the kind of its time, and the `float_bits` of its unit. -#}
+{% macro _with_types(d, log, unit, run) %}
+  {% if log.time.kind == 'unknown' or unit.kind in ['number', 'unknown'] %}
+    {% for kind, bits in run(cuped_sql._types_query(d, log, unit)) %}
+      {% set time = dict(log.time, kind=kind) if log.time.kind == 'unknown' else log.time %}
+      {% do return(dict(log, time=time, float_bits=bits and bits | int)) %}
+    {% endfor %}
+  {% endif %}
+  {% do return(log) %}
+{% endmacro %}
+
+
+{#- A table's entry with its time's `midnight`, or else with `has_timestamps` if it has any rows. -#}
+{% macro _with_midnight(d, raw, log, since, run) %}
+  {% if log.time.kind in ['date', 'unknown'] %}{% do return(log) %}{% endif %}
+  {% set rows = cuped_sql._span_from(d, raw, log, since, cuped_sql._cutoff_day(d, raw)) %}
+  {% set found = run('-- cuped-sql: dates or timestamps?\n' ~ cuped_sql._midnight_select(d, raw, log.time, rows))[0][0] %}
+  {% if not found %}{% do return(dict(log, has_timestamps=found is not none)) %}{% endif %}
+  {% do return(dict(log, time=dict(log.time, midnight=cuped_sql._midnight_zones(raw, log.time)[found | int - 1]))) %}
+{% endmacro %}
+
+
+{#- Each table's entry with its unit, by its place in the spec. -#}
+{% macro _logs_by_place(raw) %}
+  {% set logs = {'assignments': dict(raw.assignments, unit=raw.unit)} %}
+  {% for events in raw.events %}{% do logs.update({'events.' ~ events.name: events}) %}{% endfor %}
+  {% do return(logs) %}
+{% endmacro %}
+
+
+{#- Beside times that have a zone, times that have none may as well be local as UTC. -#}
+{% macro _check_zones(raw, refuse) %}
+  {% set logs = cuped_sql._logs_by_place(raw) %}
+  {% set zoned = logs | items | selectattr('1.time.kind', 'eq', 'timestamptz') | map('first') | list %}
+  {% for place, log in logs.items() if zoned and raw.timezone != 'UTC' %}
+    {% if log.time.kind == 'timestamp' and log.get('has_timestamps') and not log.time.get('zone') %}
+      {% do refuse(place, '"' ~ log.time.label ~ '" has no time zone, and the times of ' ~ zoned[0] ~ ' have one. '
+        ~ 'A wrong guess would move events across the moment of assignment. Give this entry timezone: '
+        ~ raw.timezone ~ ' if its times are local, or timezone: UTC.') %}
+    {% endif %}
+  {% endfor %}
+{% endmacro %}
+
+
+{#- One row at each end is enough to show that a table covers the days needed. A row dated 2099 proves nothing. -#}
+{% macro _uncovered_days(d, raw, table, days, feeds, run) %}
+  {% set whole = dict(table, where=none) %}
+  {% set second_day = cuped_sql._shifted(d, cuped_sql._day_literal(d, days.opening), 1) %}
+  {% set future = cuped_sql._shifted(d, cuped_sql._day_literal(d, [days.last, days.today] | max), 2) %}
+  {% set starts = run(cuped_sql._any_row_query(cuped_sql._span_from(d, raw, whole, none, second_day))) %}
+  {% if starts and feeds.reaches_last_day %}{% do return([]) %}{% endif %}
+
+  {% set rows = cuped_sql._span_from(d, raw, whole, none, future) %}
+  {% set earliest, latest = run(cuped_sql._event_days_query(d, raw, table.time, rows))[0] %}
+  {% if earliest is none %}{% do return([('no_events', {'events': table.name, 'needed': days.last | string})]) %}{% endif %}
+  {% set notes = [] %}
+  {% if not starts %}
+    {% do notes.append(('events_start_late', {'events': table.name, 'day': earliest | string,
+      'period': 'pre-period' if raw.pre_days else 'experiment', 'needed': days.opening | string})) %}
+  {% endif %}
+  {% if latest < days.last and not feeds.stalled %}
+    {% do notes.append(('events_end_early', {'events': table.name, 'day': latest | string,
+      'period': 'as_of' if days.last | string == raw.as_of else 'the last day needed', 'needed': days.last | string})) %}
+  {% endif %}
+  {% do return(notes) %}
+{% endmacro %}
