@@ -11,11 +11,13 @@ from datetime import date
 from pathlib import Path
 
 import duckdb
+import pandas as pd
 import pytest
 import sqlalchemy
 
 import cuped_sql as cs
 from tests.dbt.solved import assert_equal_rows
+from tests.sources.events import routes
 from tests.support.checks import AS_T, assert_row, assert_same, assert_says
 from tests.support.engines import DuckDB
 
@@ -145,6 +147,33 @@ def test_units_counts_those_seen_in_two_variants(built):
     [wanted] = built.python("2026-03-10", source=source, unit="user_id", metrics={"revenue": {}})
     assert_row(row, rel=1e-8, **{name: wanted[name] for name in ("n_control", "estimate", "std_error")})
     assert row["notes"] == "2 units seen in two variants left out"
+
+
+def test_units_reads_midnights_as_dates_with_a_survey_and_without(built):
+    orders = "select user_id, cast(ordered_at as date) as ordered_at, amount from checkout.orders"
+    source = RAW | {"events": {"orders": {"query": orders, "time": "ordered_at"}}, "timezone": "Asia/Tokyo"}
+    experiment = cs.Experiment.from_dict(
+        CHECKOUT | {"source": source, "unit": "user_id", "metrics": {"revenue": {}}}
+    )
+    wanted = routes.python(built.engine, experiment, "2026-03-20").table
+    assert 0 < wanted.revenue.count() < len(wanted)
+    for model in "daily_units", "daily_units_unsurveyed":
+        found = pd.DataFrame(built.rows(model)).set_index("user_id").sort_index()
+        pd.testing.assert_frame_equal(found, wanted[found.columns])
+        assert ("cuped_midnight" in built.results[model]["compiled_code"]) == ("unsurveyed" in model)
+    assert "events.orders is ephemeral, so ids, time zones and stalled feeds were not checked" in built.output
+
+
+def test_the_survey_marks_stalls_warns_and_refuses(built):
+    assert {row["cuped_stalled_revenue"] for row in built.rows("stalled_units")} == {date(2026, 3, 19)}
+    assert_says(built.output, "the where of columns.huge matches no row", "amount > 1e9 [empty_where]")
+    assert_says(built.results["bad_spelling"]["message"], "Compilation Error", '"001" here and "1"')
+
+
+def test_units_builds_from_empty_tables(project, tmp_path):
+    folder = shutil.copytree(project, tmp_path / "project", ignore=shutil.ignore_patterns("*.duckdb*"))
+    done = run_dbt(folder, {}, "build", "--empty", "--select", "+stalled_units", "+bad_spelling")
+    assert done.returncode == 0, done.stdout
 
 
 def test_postgres_does_not_compile_the_solve_to_machine_code(built):

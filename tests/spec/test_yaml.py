@@ -182,8 +182,70 @@ def test_extends_merges_mappings_and_replaces_the_rest():
         allocation={"control": 9, "new": 1},
         alpha=0.1,
         segments=["t"],
-        metrics={"y": {"covariates": ["x"], "winsorize": 0.9}, "z": {"per": "n"}, "w": {}},
+        metrics={"y": {"covariates": ["x"], "winsorize": 0.9}, "w": {}},
     )
+
+
+SHOP = """unit: id
+source:
+  assignments: {table: assignments, time: at, where: "not bot"}
+  events:
+    views: {table: views, time: at, where: "not bot"}
+    orders: {table: orders, time: at}
+  columns:
+    carts: {from: views, count: "*", where: "not bot"}
+    revenue: {from: orders, sum: amount}
+metrics: {carts: , revenue: }
+"""
+FILTERS = {
+    "assignments: {{where: {}}}": lambda source: source.assignments.where,
+    "events: {{views: {{where: {}}}}}": lambda source: source.events["views"].where,
+    "columns: {{carts: {{where: {}}}}}": lambda source: source.columns["carts"].where,
+    "columns: {{carts: {{from: views, any: true, where: {}}}}}": lambda source: source.columns["carts"].where,
+}
+
+
+@pytest.mark.parametrize("entry", FILTERS)
+def test_a_where_over_an_inherited_one_must_say_what_it_means(entry):
+    def text(where):
+        return f"extends: shop.yml\nsource:\n  {entry.format(where)}\n"
+
+    save("shop.yml", SHOP)
+    for where in "a or b", "{sql: a or b}":
+        assert_says(refused(text(where)), "spec.yml:3: source.", '"not bot" of shop.yml:', "also", "instead")
+    meanings = {
+        "{also: a or b}": "(not bot) and (a or b)",
+        "{also: {sql: a -- why}}": "(not bot) and (a -- why\n)",
+        "{instead: a or b}": "a or b",
+        "not bot": "not bot",
+        "null": None,
+    }
+    assert {where: FILTERS[entry](load(text(where)).source) for where in meanings} == meanings
+    assert "where.also: expected text" in refused(text("{also: [a]}"))
+
+
+def test_several_bases_do_not_drop_each_others_filters():
+    save("shop.yml", SHOP)
+    save("plain.yml", "source: {assignments: {where: a}}")
+    save("more.yml", "source: {assignments: {where: {also: a}}}")
+    save("most.yml", "extends: more.yml\nsource: {assignments: {where: {also: b}}}")
+    assert refused("extends: [shop.yml, plain.yml]").startswith("plain.yml:1: source.assignments.where")
+    assert load("extends: [shop.yml, most.yml]").source.assignments.where == "(not bot) and ((a) and (b))"
+
+
+def test_a_column_with_no_aggregate_builds_on_the_inherited_one():
+    save("shop.yml", SHOP)
+    columns = "{revenue: {where: {also: paid}}, carts: {from: orders, any: true}}"
+    assert load(f"extends: shop.yml\nsource: {{columns: {columns}}}").source.to_dict()["columns"] == {
+        "revenue": {"from": "orders", "sum": "amount", "where": "paid"},
+        "carts": {"from": "orders", "any": True},
+    }
+
+
+def test_null_removes_an_inherited_entry():
+    save("shop.yml", SHOP)
+    spec = load("extends: shop.yml\nsource: {events: {views: }, columns: {carts: }}\nmetrics: {carts: null}")
+    assert [*spec.source.events, *spec.source.columns, *spec.metrics] == ["orders", "revenue", "revenue"]
 
 
 def test_a_fault_in_a_shared_file_is_placed_there():
@@ -235,7 +297,7 @@ def test_the_stored_sample_of_version_1_still_means_the_same():
     [
         ((SAMPLES / "spec_v1.yml").read_text(), True),
         ((SAMPLES / "spec_raw_v1.yml").read_text(), True),
-        ("extends: base.yml\nsource: {assignments: {where: a = 1}}", True),
+        ("extends: base.yml\nsource: {assignments: {where: {also: a = 1}}, columns: {orders: }}", True),
         ("extends: base.yml\nalpha: 5", False),
         ("source: units", False),
         (f"{CLEAN}alhpa: 0.1", False),

@@ -83,7 +83,7 @@ select {{ cuped_sql._id_text(d, unit.sql) }} as id_text {{ rows }} and {{ cuped_
 
 {% macro _assigned_ids_select(d, raw) -%}
 select {{ cuped_sql._unit_key(d, raw, raw.unit) }} as unit_id
-  {{ cuped_sql._assignments_from(d, raw, cuped_sql._cutoff_day(d, raw)) }}
+  {{ cuped_sql._span_from(d, raw, raw.assignments, cuped_sql._start_day(d, raw), cuped_sql._cutoff_day(d, raw)) }}
 {%- endmacro %}
 
 

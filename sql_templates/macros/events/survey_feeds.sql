@@ -92,28 +92,30 @@
 {#- The last day of a feed that has stalled by the day `last`, or none. `counts` is as _counts_by_day gives it.
 
     Each day is tried as the feed's last. The days after it must hold only a trickle, and outlast every earlier lull.
-    They must also fall far short of the rows expected: the root of a Poisson count has a standard deviation of 1/2,
-    and with no rows at all, a shortfall of 3 in the root has a chance of exp(-9), about 1 in 8,000. -#}
+    Their rows must also be too few for chance. The root of a Poisson count has a standard deviation near 1/2, and
+    the earlier rate has an error of its own, so `z` is a two-sample test on that scale. With no rows at all and a
+    well-known rate, 6 is reached where 9 were expected, which happens once in 8,000 times. -#}
 {% macro _stalled_on(counts, last) %}
-  {% set trickle_share, least_shortfall, least_days = 0.1, 3, 3 %}
+  {% set trickle_share, least_z, least_days = 0.1, 6, 3 %}
   {% set rows, candidates = counts | map('last') | list, [] %}
   {% for kept in range(least_days, counts | length + 1) %}
     {% set day, strays = counts[kept - 1][0], rows[kept:] %}
     {% set usual = (rows[:kept] | sort)[(kept - 1) // 2] %}
     {% if (strays + [0]) | max <= [1, trickle_share * usual] | max %}
       {% set busy_days = counts[:kept] | selectattr('1', 'ge', cuped_sql._lull_share() * usual) | map('first') | list %}
-      {% set busy_share = busy_days | length / ((day - busy_days[0]).days + 1) %}
+      {% set days_before, days_after = (day - busy_days[0]).days + 1, (last - day).days %}
+      {% set busy_share = busy_days | length / days_before %}
       {#- Where most days are quiet, rows may come in bursts, and only the days tell how likely another is. -#}
-      {% set expected = (last - day).days * busy_share * (usual if busy_share >= 0.5 else 1) %}
-      {% set shortfall = expected ** 0.5 - (strays | sum) ** 0.5 %}
-      {% if shortfall >= least_shortfall and strays | sum <= trickle_share * expected %}
-        {% do candidates.append((shortfall, day, busy_days)) %}
+      {% set expected = days_after * busy_share * (usual if busy_share >= 0.5 else 1) %}
+      {% set z = 2 * (expected ** 0.5 - (strays | sum) ** 0.5) / (1 + days_after / days_before) ** 0.5 %}
+      {% if z >= least_z and strays | sum <= trickle_share * expected %}
+        {% do candidates.append((z, day, busy_days)) %}
       {% endif %}
     {% endif %}
   {% endfor %}
   {% if not candidates %}{% do return(none) %}{% endif %}
 
-  {% set shortfall, day, busy_days = candidates | max %}
+  {% set z, day, busy_days = candidates | max %}
   {% for busy in busy_days %}
     {% set lull = 0 if loop.first else (busy - loop.previtem).days - 1 %}
     {% if lull >= (last - day).days %}{% do return(none) %}{% endif %}

@@ -19,7 +19,7 @@
     Where spelling does tell units apart, an unassigned id matches loosely by chance, about as often as assigned
     ids match each other. A unit that is an expression has had the user's attention. -#}
 {% macro _check_id_spellings(d, raw, table, entries, days, run, refuse) %}
-  {% set sample_rows, material_share, times_chance = 10000, 0.01, 10 %}
+  {% set sample_rows, material_share, times_chance = 5000, 0.01, 10 %}
   {% if cuped_sql._id_kind(raw) not in ['text', 'unknown'] or table.unit.sql.startswith('(') %}{% do return(none) %}{% endif %}
   {% set cutoff, samples = cuped_sql._cutoff_day(d, raw), [] %}
   {% for since in [days.opening, days.last] %}

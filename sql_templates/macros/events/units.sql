@@ -141,9 +141,11 @@
 {% endmacro %}
 
 
-{#- Text without the spaces, tabs and line ends around it, in lower case. -#}
+{#- Text without the spaces, tabs and line ends around it, in lower case. Looking for them costs less than trimming. -#}
 {% macro _bare_text(text) %}
-  {% do return("lower(trim(replace(replace(replace(" ~ text ~ ", chr(9), ' '), chr(10), ' '), chr(13), ' ')))") %}
+  {% set is_bare = 'ascii({0}) > 32 and ascii(right({0}, 1)) > 32' %}
+  {% set trimmed = "trim(replace(replace(replace({0}, chr(9), ' '), chr(10), ' '), chr(13), ' '))" %}
+  {% do return(('lower(case when ' ~ is_bare ~ ' then {0} else ' ~ trimmed ~ ' end)').format(text)) %}
 {% endmacro %}
 
 

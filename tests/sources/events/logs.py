@@ -77,15 +77,24 @@ def generate(seed=0, units=300):
 
 
 TIMES = {"assignments": "assigned_at", "orders": "ordered_at", "visits": "seen_at"}
+KINDS = ("timestamp", "timestamptz", "date")
 
 
 def stored_as(times, kind, zone):
-    if kind == "date":
-        return times.dt.tz_convert(zone).dt.date
-    return times if kind == "timestamptz" else times.dt.tz_localize(None)
+    local = times.dt.tz_convert(zone).dt.tz_localize(None)
+    return {
+        "timestamptz": times,
+        "timestamp": times.dt.tz_localize(None),
+        "local": local,
+        "date": local.dt.date,
+        "midnight": local.dt.normalize(),
+        "utc midnight": local.dt.normalize().dt.tz_localize("UTC"),
+        "local midnight": local.dt.normalize().dt.tz_localize(zone).dt.tz_convert("UTC"),
+        "local midnight in utc": local.dt.normalize().dt.tz_localize(zone).dt.tz_convert(None),
+    }[kind]
 
 
-def load(engine, frames, kinds=("timestamp", "timestamptz", "date"), zone="UTC"):
+def load(engine, frames, kinds=KINDS, zone="UTC"):
     """The tables' names."""
     return {
         name: engine.load(frames[name].assign(**{time: stored_as(frames[name][time], kind, zone)}))
@@ -93,7 +102,8 @@ def load(engine, frames, kinds=("timestamp", "timestamptz", "date"), zone="UTC")
     }
 
 
-def spec(tables, source=None, **keys):
+def spec(tables, source=None, kinds=KINDS, **keys):
+    """Outside UTC, a table of naive timestamps says which zone they are in."""
     raw = {
         "assignments": {
             "table": tables["assignments"],
@@ -108,22 +118,32 @@ def spec(tables, source=None, **keys):
         "pre_days": 7,
         **(source or {}),
     }
+    zone = raw.get("timezone", "UTC")
+    entries = {"assignments": raw["assignments"], **raw["events"]}
+    for name, kind in zip(TIMES, kinds, strict=True):
+        if zone != "UTC" and kind in ("timestamp", "local") and name in entries:
+            entries[name]["timezone"] = zone if kind == "local" else "UTC"
     base = {"unit": "user_id", "variant": "variant", "control": "control", "metrics": METRICS}
     return cs.Experiment.from_dict({**base, "source": raw, **keys})
 
 
-def units(frames, kinds=("timestamp", "timestamptz", "date"), zone="UTC", as_of=AS_OF, post_days=None):
-    """One row per unit, by walking through each unit's own rows."""
+def units(frames, kinds=KINDS, zone="UTC", as_of=AS_OF, post_days=None, **source):
+    """One row per unit, by walking through each unit's own rows. `source` has more of the spec's keys."""
 
     def local_day(times):
         return times.dt.tz_convert(zone).dt.tz_localize(None).dt.normalize()
 
+    kinds = ["date" if "midnight" in kind else kind for kind in kinds]
     rows = frames["assignments"].query("experiment == 'ours'")
     if kinds[0] == "date":
         rows = rows.assign(assigned_at=local_day(rows.assigned_at).dt.tz_localize(zone))
     rows = rows[local_day(rows.assigned_at) <= pd.Timestamp(as_of)]
+    rows = rows[local_day(rows.assigned_at) >= pd.Timestamp(source.get("start", "2000-01-01"))]
+    if source.get("switchers") == "first":
+        rows = rows[rows.assigned_at == rows.groupby("user_id").assigned_at.transform("min")]
     first = rows.sort_values(["assigned_at", "country"]).drop_duplicates("user_id").set_index("user_id")
     first = first[rows.groupby("user_id").variant.nunique().reindex(first.index) == 1]
+    first = first[local_day(first.assigned_at) <= pd.Timestamp(source.get("enrol_until", as_of))]
 
     def period(events, unit, time, kind, since, until):
         events = events[events[unit].isin(first.index) & (local_day(events[time]) <= pd.Timestamp(as_of))]
@@ -131,7 +151,7 @@ def units(frames, kinds=("timestamp", "timestamptz", "date"), zone="UTC", as_of=
         age = local_day(events[time]) - local_day(start) if kind == "date" else events[time] - start
         return events[(age >= timedelta(days=since)) & (age < timedelta(days=until))]
 
-    table = first[["variant", "country", "store"]].copy()
+    table = first[["variant", "country", "store"]].assign(day=local_day(first.assigned_at).dt.date)
     for prefix, window in ("", (0, post_days or 9999)), ("pre_", (-7, 0)):
         orders = period(
             frames["orders"].query("status != 'test'"), "user_id", "ordered_at", kinds[1], *window
@@ -151,6 +171,14 @@ def units(frames, kinds=("timestamp", "timestamptz", "date"), zone="UTC", as_of=
             table[prefix + name] = totals.astype(float).reindex(table.index, fill_value=0)
         table[prefix + "least"] = by_user.amount.min()
         table[prefix + "most"] = orders[orders.item != "a"].groupby("user_id").amount.max()
+    for name, column in COLUMNS.items() if post_days and source.get("unfinished") != "include" else ():
+        if kinds[1 if column["from"] == "orders" else 2] == "date":
+            last_day = local_day(first.assigned_at) + timedelta(post_days - 1)
+        else:
+            last_day = local_day(first.assigned_at + timedelta(post_days, microseconds=-1))
+        is_open = last_day > pd.Timestamp(as_of)
+        table[name] = table[name].mask(is_open)
+        table[f"cuped_due_{name}"] = last_day.dt.date.where(is_open, None)
     return table.reset_index()
 
 

@@ -35,7 +35,7 @@ def far_session(engine):
 @pytest.mark.parametrize(("kinds", "zone", "post_days"), LAYOUTS)
 def test_every_aggregate_and_time_type(engine, kinds, zone, post_days):
     tables = logs.load(engine, FRAMES, kinds, zone)
-    experiment = logs.spec(tables, {"timezone": zone, "post_days": post_days}, segments=["country"])
+    experiment = logs.spec(tables, {"timezone": zone, "post_days": post_days}, kinds, segments=["country"])
     wanted = cs.analyze(logs.on_units(experiment, logs.units(FRAMES, kinds, zone, post_days=post_days)))
     unconnected = cs.to_sql(experiment, engine.name, as_of=AS_OF)
     assert_same(cs.from_moments(experiment, engine.rows(unconnected)), wanted)

@@ -138,7 +138,7 @@ def test_dates_at_the_ends_of_the_calendar(engine):
 def test_windows_are_whole_hours_across_a_change_of_clocks(engine):
     zone = ZoneInfo("America/New_York")
     start, midnight = datetime(2026, 3, 7, 12, tzinfo=zone), datetime(2026, 3, 9, tzinfo=zone)
-    assigned = [(user, variant, start.astimezone(UTC).replace(tzinfo=None)) for user, variant, _ in ASSIGNED]
+    assigned = [(user, variant, start.astimezone(UTC)) for user, variant, _ in ASSIGNED]
     a_day_on = datetime(2026, 3, 8, 13, tzinfo=zone)
     for source, end in ({"post_days": 1}, a_day_on), ({}, midnight):
         events = at(BEFORE, start - TICK) + at(AFTER, end - TICK) + at(AFTER, end)
@@ -149,7 +149,8 @@ def test_windows_are_whole_hours_across_a_change_of_clocks(engine):
 def test_days_that_the_events_lack_are_warned_of(engine, caplog):
     events = [*at(BEFORE, NOON - 3 * DAY), *AFTER, (1, datetime(2099, 1, 1), 1.0)]
     with caplog.at_level(logging.WARNING, "cuped_sql"):
-        row = analyze(engine, ASSIGNED, events, as_of="2026-03-20", source={"post_days": 7})
+        source = {"post_days": 7, "unfinished": "include"}
+        row = analyze(engine, ASSIGNED, events, as_of="2026-03-20", source=source)
     late, short = (
         "starts on 2026-03-12, later than the pre-period (2026-03-01)",
         "ends on 2026-03-16, before as_of",
@@ -174,8 +175,12 @@ def test_entries_on_one_table_read_it_once(engine):
     }
     metrics = {"y": {"value": {"sql": "a + b"}, "covariates": [{"sql": "pre_a + pre_b"}]}}
     experiment = raw(load(engine, "user_id variant seen", ASSIGNED), source=source, metrics=metrics)
-    assert_row(*cs.analyze(experiment, engine.connection, AS_OF), **AS_T)
-    assert cs.to_sql(experiment, engine.name).lower().count(table) == 1
+    results = cs.analyze(experiment, engine.connection, AS_OF)
+    assert_row(*results, **AS_T)
+    assert results.sql[0].lower().count(table) == 1
+    assert_row(
+        *cs.from_moments(experiment, engine.rows(cs.to_sql(experiment, engine.name, as_of=AS_OF))), **AS_T
+    )
 
 
 def test_a_total_outranks_an_assignment_column_of_its_name(duck):
@@ -295,16 +300,28 @@ def test_nanoseconds_at_the_instant_of_assignment(duck):
     assert_row(*cs.from_moments(experiment, duck.rows(cs.to_sql(experiment, as_of=AS_OF))), **AS_T)
 
 
-def test_partitions_outside_the_windows_are_pruned(postgres):
+@pytest.mark.parametrize(
+    ("kind", "zone", "time"),
+    [
+        ("timestamptz", None, "seen"),
+        ("timestamp", "Europe/Berlin", "seen"),
+        ("timestamp", None, "seen::date"),
+    ],
+)
+def test_partitions_outside_the_windows_are_pruned(postgres, kind, zone, time):
     table = postgres.new_name()
-    postgres.run(
-        f"create table {table} (user_id int, seen timestamptz, amount real) partition by range (seen)"
-    )
+    postgres.run(f"create table {table} (user_id int, seen {kind}, amount real) partition by range (seen)")
     for month in 1, 3, 5:
         bounds = f"from ('2026-0{month - 1 or 1}-01') to ('2026-0{month + 1}-01')"
         postgres.run(f"create table {table}_{month} partition of {table} for values {bounds}")
-    postgres.run(f"insert into {table} select * from {load(postgres, 'user_id seen amount', BEFORE + AFTER)}")
-    experiment = raw(load(postgres, "user_id variant seen", ASSIGNED), table, {"timezone": "Asia/Tokyo"})
+    events = load(postgres, "user_id seen amount", BEFORE + AFTER)
+    postgres.run(f"insert into {table} select user_id, {time}, amount from {events}")
+    source = {
+        "timezone": "Asia/Tokyo",
+        "events": {"orders": {"table": table, "time": "seen", "timezone": zone}},
+    }
+    assignments = load(postgres, "user_id variant seen", ASSIGNED, {"seen": "timestamptz"})
+    experiment = raw(assignments, source=source)
     [sql] = cs.analyze(experiment, postgres.connection, AS_OF).sql
     plan = str(postgres.rows(f"explain {sql}"))
     assert [month for month in (1, 3, 5) if f"{table}_{month}" in plan] == [3]

@@ -43,18 +43,20 @@ SOURCES = [
     {"pre_days": 2},
     {"timezone": "America/New_York"},
     {"end": "2026-03-11"},
+    {"start": "2026-03-03", "enrol_until": "2026-03-08", "switchers": "first"},
+    {"post_days": 3, "unfinished": "include"},
 ]
 
 
 class Shop:
     def __init__(self, engine, frames=FRAMES, **layout):
         self.engine, self.tables = engine, logs.load(engine, frames, **layout)
-        self.state = engine.new_name()
+        self.state, self.kinds = engine.new_name(), layout.get("kinds", logs.KINDS)
 
     def spec(self, source=None, **keys):
         source = {"state": self.state, **(source or {})}
         metrics = {name: {"missing": "zero"} for name in source.get("columns", logs.COLUMNS)}
-        return logs.spec(self.tables, source, metrics=metrics, **keys)
+        return logs.spec(self.tables, source, self.kinds, metrics=metrics, **keys)
 
     def change(self, name, n=3):
         unit = f"user_id % 7 = {n}"
@@ -134,6 +136,16 @@ def test_stored_totals_are_used_until_a_full_refresh(engine, ids):
     shop.check(experiment, full=True)
     shop.engine.run(f"update {shop.tables['orders']} set amount = 5 where {SETTLED}")
     shop.check(experiment)
+
+
+def test_totals_of_dates_are_not_kept_once_the_table_holds_timestamps(engine):
+    shop = Shop(engine, kinds=("local", "midnight", "local"), zone="America/New_York")
+    experiment = shop.spec({"timezone": "America/New_York", "post_days": 5})
+    shop.refresh(experiment, AS_OF - timedelta(2))
+    builds, before = shop.builds(), shop.check(experiment)
+    assert shop.builds() == builds
+    engine.run(f"insert into {shop.tables['orders']} values (-1, '2026-03-14 09:30', 1, 'a', 'paid')")
+    assert shop.check(experiment).rows[0]["estimate"] != pytest.approx(before.rows[0]["estimate"])
 
 
 def test_two_rows_that_swap_values(engine):
