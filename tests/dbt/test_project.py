@@ -160,7 +160,7 @@ def test_units_reads_midnights_as_dates_with_a_survey_and_without(built):
     for model in "daily_units", "daily_units_unsurveyed":
         found = pd.DataFrame(built.rows(model)).set_index("user_id").sort_index()
         pd.testing.assert_frame_equal(found, wanted[found.columns])
-        assert ("cuped_midnight" in built.results[model]["compiled_code"]) == ("unsurveyed" in model)
+        assert ("cuped_dated" in built.results[model]["compiled_code"]) == ("unsurveyed" in model)
     assert "events.orders is ephemeral, so ids, time zones and stalled feeds were not checked" in built.output
 
 

@@ -105,9 +105,10 @@
 {% macro _with_midnight(d, raw, log, since, run) %}
   {% if log.time.kind in ['date', 'unknown'] %}{% do return(log) %}{% endif %}
   {% set rows = cuped_sql._span_from(d, raw, log, since, cuped_sql._cutoff_day(d, raw)) %}
-  {% set found = run('-- cuped-sql: dates or timestamps?\n' ~ cuped_sql._midnight_select(d, raw, log.time, rows))[0][0] %}
-  {% if not found %}{% do return(dict(log, has_timestamps=found is not none)) %}{% endif %}
-  {% do return(dict(log, time=dict(log.time, midnight=cuped_sql._midnight_zones(raw, log.time)[found | int - 1]))) %}
+  {% if run('-- cuped-sql: dates or timestamps?\n' ~ cuped_sql._off_midnight_query(d, raw, log.time, rows)) %}
+    {% do return(dict(log, has_timestamps=true)) %}
+  {% endif %}
+  {% do return(dict(log, time=dict(log.time, midnight=true)) if run(cuped_sql._any_row_query(rows)) else log) %}
 {% endmacro %}
 
 

@@ -4,9 +4,9 @@
 
     A table's `time` is a COLUMN (see units.sql), with these keys where they apply:
 
-      zone           the entry's own timezone
-      midnight       the zone in which every row is at midnight, so that the column holds dates
-      midnight_test  where no survey has looked, SQL that gives what _midnight_select gives -#}
+      zone        the entry's own timezone
+      midnight    true if the survey found every row at a midnight, so that the column holds dates
+      dated_flag  where no survey has looked, the name of a boolean that says the same -#}
 
 {% macro _shifted(d, naive, days) %}
   {% do return(d.add_days.format(naive, days) if days else naive) %}
@@ -70,7 +70,7 @@
 
 {#- The clock of _comparable_time. Where the query itself finds out, that of dates and then that of timestamps. -#}
 {% macro _clocks_of(raw, time) %}
-  {% if time.get('midnight_test') %}
+  {% if time.get('dated_flag') %}
     {% do return([cuped_sql._date_clock(raw, time), cuped_sql._naive_clock(time)]) %}
   {% elif time.kind == 'date' or time.get('midnight') %}
     {% do return([cuped_sql._date_clock(raw, time)]) %}
@@ -112,42 +112,57 @@
 {% endmacro %}
 
 
-{#- One value: which of _midnight_zones has every row of `rows` (a from and a where) at midnight, counting from 1.
-    It is 0 if none has, and NULL if there are no rows. Real timestamps settle it with their first row. -#}
-{% macro _midnight_select(d, raw, time, rows) -%}
-select case
-  {%- for zone in cuped_sql._midnight_zones(raw, time) %}
-    {%- set shown = cuped_sql._time_in(d, time, zone) %}
-    when (select count(*) from (
-      select 1 as found {{ rows }} and {{ shown }} <> {{ d.naive.format(d.date.format(shown)) }} limit 1
-    ) as off_midnight) = 0
-    then {{ '(select max(found) from (select 1 as found ' ~ rows ~ ' limit 1) as any_row)' if loop.first else loop.index }}
-  {%- endfor %}
-    else 0
-  end as midnight
+{% macro _is_midnight(d, naive) %}
+  {% do return(naive ~ ' = ' ~ d.naive.format(d.date.format(naive))) %}
+{% endmacro %}
+
+
+{#- A row if any of `rows` (a from and a where) is at no midnight. Real timestamps settle it at once. -#}
+{% macro _off_midnight_query(d, raw, time, rows) -%}
+select 1 as found {{ rows }}
+{%- for zone in cuped_sql._midnight_zones(raw, time) %}
+        and not ({{ cuped_sql._is_midnight(d, cuped_sql._time_in(d, time, zone)) }})
+{%- endfor %}
+      limit 1
 {%- endmacro %}
+
+
+{#- A timestamp that stands for a date, as that date's naive midnight. -#}
+{% macro _as_midnight(d, raw, time) %}
+  {% set zones, whens = cuped_sql._midnight_zones(raw, time), [] %}
+  {% for zone in zones[:-1] %}
+    {% set shown = cuped_sql._time_in(d, time, zone) %}
+    {% do whens.append(' when ' ~ cuped_sql._is_midnight(d, shown) ~ ' then ' ~ shown) %}
+  {% endfor %}
+  {% set last = cuped_sql._time_in(d, time, zones[-1]) %}
+  {% do return('case' ~ whens | join ~ ' else ' ~ last ~ ' end' if whens else last) %}
+{% endmacro %}
 
 
 {#- `dated` where a time holds dates, and `timed` where it does not. -#}
 {% macro _if_dated(time, dated, timed) %}
-  {% if time.get('midnight_test') %}
-    {% do return('case when ' ~ time.midnight_test ~ ' > 0 then ' ~ dated ~ ' else ' ~ timed ~ ' end') %}
+  {% if time.get('dated_flag') and dated != timed %}
+    {% do return('case when ' ~ time.dated_flag ~ ' then ' ~ dated ~ ' else ' ~ timed ~ ' end') %}
   {% endif %}
   {% do return(dated if time.kind == 'date' or time.get('midnight') else timed) %}
 {% endmacro %}
 
 
+{#- Brings a time's `dated_flag` into a select. Spark plans a subquery anew wherever it is written, so it is written
+    once. It is a subquery at all because Postgres would not join to a CTE in parallel. -#}
+{% macro _dated_flag_join(time) -%}
+{%- if time.get('dated_flag') %}
+      cross join (select (select is_dated from {{ time.dated_flag }}_test) as {{ time.dated_flag }}) as {{ time.dated_flag }}_row
+{%- endif %}
+{%- endmacro %}
+
+
 {#- A time column as it is compared. -#}
 {% macro _comparable_time(d, raw, time) %}
   {% if time.get('midnight') %}
-    {% do return(d.date.format(cuped_sql._time_in(d, time, time.midnight))) %}
-  {% elif time.get('midnight_test') %}
-    {% set whens = [] %}
-    {% for zone in cuped_sql._midnight_zones(raw, time)[1:] %}
-      {% do whens.append(' when ' ~ (loop.index + 1) ~ ' then ' ~ cuped_sql._time_in(d, time, zone)) %}
-    {% endfor %}
-    {% set naive = cuped_sql._naive_time(d, time) %}
-    {% do return('case ' ~ time.midnight_test ~ whens | join ~ ' else ' ~ naive ~ ' end' if whens else naive) %}
+    {% do return(d.date.format(cuped_sql._as_midnight(d, raw, time))) %}
+  {% elif time.get('dated_flag') %}
+    {% do return(cuped_sql._if_dated(time, cuped_sql._as_midnight(d, raw, time), cuped_sql._naive_time(d, time))) %}
   {% endif %}
   {% do return(time.sql if time.kind in ['date', 'timestamptz'] else cuped_sql._naive_time(d, time)) %}
 {% endmacro %}
@@ -174,13 +189,12 @@ select case
 {% macro _day_test(d, raw, time, operator, day) %}
   {% set sign = ' ' ~ operator ~ ' ' %}
   {% if time.kind == 'date' %}{% do return(time.sql ~ sign ~ d.date.format(day)) %}{% endif %}
-  {% set start = cuped_sql._utc_of(d, time.get('midnight') or raw.timezone, day) %}
-  {% if time.kind != 'unknown' and not time.get('midnight_test') %}
+  {% set start = cuped_sql._utc_of(d, raw.timezone, day) %}
+  {% if time.kind != 'unknown' and not time.get('midnight') and not time.get('dated_flag') %}
     {% do return(time.sql ~ sign ~ cuped_sql._time_bound(d, cuped_sql._stored_clock(time), start)) %}
   {% endif %}
   {% set loose = d.date.format(cuped_sql._shifted(d, day, 2 if operator == '<' else -2)) %}
-  {% set timed = cuped_sql._time_bound(d, cuped_sql._naive_clock(time), start) %}
-  {% set exact = day if timed == day else cuped_sql._if_dated(time, day, timed) %}
+  {% set exact = cuped_sql._if_dated(time, day, cuped_sql._time_bound(d, cuped_sql._naive_clock(time), start)) %}
   {% do return(time.sql ~ sign ~ loose ~ ' and ' ~ cuped_sql._comparable_time(d, raw, time) ~ sign ~ exact) %}
 {% endmacro %}
 

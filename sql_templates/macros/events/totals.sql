@@ -18,7 +18,7 @@
 
 {#- The rows of a table's entry from the start of one day to the start of another. `since` may be none. -#}
 {% macro _span_from(d, raw, log, since, until) -%}
-from {{ log.source }}
+from {{ log.source }}{{ cuped_sql._dated_flag_join(log.time) }}
       where {{ cuped_sql._day_test(d, raw, log.time, '<', until) }}
       {%- if since %}
         and {{ cuped_sql._day_test(d, raw, log.time, '>=', since) }}
@@ -36,8 +36,8 @@ select
       {%- for alias, sql in inputs.items() %}
         {{ sql }} as {{ alias }},
       {%- endfor %}
-      {%- if events.time.get('midnight_test') %}
-        {{ events.time.midnight_test }} > 0 as is_dated,
+      {%- if events.time.get('dated_flag') %}
+        {{ events.time.dated_flag }} as is_dated,
       {%- endif %}
         {{ cuped_sql._comparable_time(d, raw, events.time) }} as happened_at
       {{ cuped_sql._span_from(d, raw, events, since, until) }}

@@ -29,7 +29,7 @@
     and cuped_assigned_on (its date), the carried columns, NAME and pre_NAME, and then the columns of _markers.
     Assignments with no unit or no time become one row whose unit is NULL, which an analysis refuses. -#}
 {% macro _raw_units_query(d, raw) -%}
-{%- set raw = cuped_sql._with_midnight_tests(raw) %}
+{%- set raw = cuped_sql._with_dated_flags(raw) %}
 {%- set raw = dict(raw, events=cuped_sql._one_entry_per_table(raw.events)) -%}
 {{ cuped_sql._units_select(d, raw, cuped_sql._full_totals(d, raw)) }}
 {%- endmacro %}
@@ -42,25 +42,25 @@
 
 
 {#- Where no survey has told dates from timestamps, the query does so itself, in a CTE for each entry. -#}
-{% macro _with_midnight_tests(raw) %}
+{% macro _with_dated_flags(raw) %}
   {% set logs = [] %}
   {% for log in [raw.assignments] + raw.events %}
     {% set is_known = log.time.kind == 'date' or (raw.get('surveyed') and log.time.kind != 'unknown') %}
     {% set matters = not loop.first or cuped_sql._midnights_move_assignments(raw) %}
-    {% set name = 'cuped_midnight_' ~ loop.index0 %}
-    {% set tested = dict(log.time, midnight_test='(select midnight from ' ~ name ~ ')') %}
-    {% do logs.append(dict(log, time=tested, midnight_cte=name) if matters and not is_known else log) %}
+    {% set flagged = dict(log.time, dated_flag='cuped_dated_' ~ loop.index0) %}
+    {% do logs.append(dict(log, time=flagged) if matters and not is_known else log) %}
   {% endfor %}
   {% do return(dict(raw, assignments=logs[0], events=logs[1:])) %}
 {% endmacro %}
 
 
-{% macro _midnight_ctes(d, raw, logs, since, until) %}
+{% macro _dated_flag_ctes(d, raw, logs, since, until) %}
   {% set ctes = [] %}
-  {% for log in logs if log.get('midnight_cte') %}
-    {% set time = dict(log.time, midnight_test=none) %}
+  {% for log in logs if log.time.get('dated_flag') %}
+    {% set time = dict(log.time, dated_flag=none) %}
     {% set rows = cuped_sql._span_from(d, raw, dict(log, time=time), since, until) %}
-    {% do ctes.append(cuped_sql._cte(log.midnight_cte, cuped_sql._midnight_select(d, raw, time, rows), d.materialized)) %}
+    {% set test = 'select count(*) = 0 as is_dated from (' ~ cuped_sql._off_midnight_query(d, raw, time, rows) ~ ') as timed' %}
+    {% do ctes.append(cuped_sql._cte(log.time.dated_flag ~ '_test', test, d.materialized)) %}
   {% endfor %}
   {% do return(ctes) %}
 {% endmacro %}
@@ -71,7 +71,7 @@
   {% set tables, merged = {}, [] %}
   {% for events in entries %}
     {% set time = events.time %}
-    {% set reading = (time.sql, time.get('zone'), time.get('midnight'), time.get('midnight_test')) %}
+    {% set reading = (time.sql, time.get('zone'), time.get('midnight'), time.get('dated_flag')) %}
     {% do tables.setdefault((events.source, events.unit.sql, reading), []).append(events) %}
   {% endfor %}
   {% for alike in tables.values() %}
@@ -96,9 +96,9 @@
 {% macro _full_totals(d, raw) %}
   {% set cutoff = cuped_sql._cutoff_day(d, raw) %}
   {% set opening = cuped_sql._opening_day(d, raw) %}
-  {% set ctes = cuped_sql._midnight_ctes(d, raw, [raw.assignments], cuped_sql._start_day(d, raw), cutoff)
+  {% set ctes = cuped_sql._dated_flag_ctes(d, raw, [raw.assignments], cuped_sql._start_day(d, raw), cutoff)
     + [cuped_sql._firsts_ctes(d, raw, cutoff)]
-    + cuped_sql._midnight_ctes(d, raw, raw.events, opening, cutoff) %}
+    + cuped_sql._dated_flag_ctes(d, raw, raw.events, opening, cutoff) %}
   {% set joins, totals = [], {} %}
   {% for events in raw.events %}
     {% set name = 'cuped_totals_' ~ loop.index %}
@@ -200,7 +200,7 @@
 {{ cuped_sql._span_from(d, raw, log, start, cutoff) }}
     and {{ cuped_sql._is_id(d, raw.unit) }}
 {%- else -%}
-from {{ log.source }}
+from {{ log.source }}{{ cuped_sql._dated_flag_join(log.time) }}
   where ({{ cuped_sql._day_test(d, raw, log.time, '<', cutoff) }}
     {{- ' and ' ~ cuped_sql._day_test(d, raw, log.time, '>=', start) if start }} or {{ log.time.sql }} is null)
   {%- if log.get('where') %}
@@ -258,7 +258,7 @@ cuped_firsts as {{ d.joined_often_hint }}(
   {%- if raw.get('enrol_until') %}
     having max(enrols) = 1
   {%- endif %}
-  ) as enrolled
+  ) as enrolled{{ cuped_sql._dated_flag_join(time) }}
 )
 {%- if raw.get('carried') %}
 {%- set named = raw.carried | reject('eq', '*') | list %},
@@ -366,4 +366,5 @@ select
 {%- if carried %}
 left join cuped_carried on cuped_carried.cuped_unit_id = u.unit_id and cuped_carried.cuped_rank = 1
 {%- endif %}
+{%- for events in raw.events if raw.get('finished_only') %}{{ cuped_sql._dated_flag_join(events.time) }}{% endfor %}
 {%- endmacro %}

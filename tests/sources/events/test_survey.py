@@ -34,6 +34,8 @@ def refusal(route, engine, experiment):
     ("kind", "base", "bits"), [("double", 1_500_000_000_000_000_000, 53), ("real", 2**24, 24)]
 )
 def test_floats_too_large_to_tell_ids_apart_are_refused(engine, route, kind, base, bits):
+    if engine.name == "snowflake":  # where a real is a double
+        base, bits = base * 2 ** (53 - bits), 53
     assigned = with_ids(ASSIGNED, lambda user: base + user)
     events = with_ids(BEFORE + AFTER, lambda user: float(base + user))
     message = refusal(route, engine, loaded(engine, assigned, events, {"user_id": kind}))
