@@ -50,6 +50,9 @@ def _used(names: list[str], experiment: Experiment) -> dict[str, int]:
     """The position of each column that the spec may mean. One that it spells exactly hides its twins."""
     mentioned = {name for use in experiment.uses() for name in names_in(use.column)}
     meant = {found for name in mentioned for found in matching(name, names)}
+    meant.update(
+        name for name in names if name.lower().startswith("cuped_")
+    )  # what units of raw tables carry
     used = [(name, at) for at, name in enumerate(names) if name in meant]
     counts = Counter(name.lower() for name, _ in used)
     if twins := [name for name, _ in used if counts[name.lower()] > 1]:
