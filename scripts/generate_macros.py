@@ -231,7 +231,8 @@ def readout_macro() -> str:
 
 def sentences_macro() -> str:
     """The sentences that dbt gives, as pieces: (text, the name of the value that follows, its format)."""
-    users = readout_macro() + "".join(path.read_text() for path in FOLDER.parent.glob("solve/*.sql"))
+    files = [*FOLDER.parent.glob("solve/*.sql"), *FOLDER.parent.glob("events/survey*.sql")]
+    users = readout_macro() + "".join(path.read_text() for path in files)
     pieces = {
         code: [piece[:3] for piece in Formatter().parse(text)]
         for code, text in (ON_THE_EXPERIMENT | ON_A_ROW).items()

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
+import tests.dbt.solved  # noqa: F401  (the macros must have dbt's names before any is loaded)
 from cuped_sql.jobs import retries
 from tests.support import subset
 from tests.support.checks import T

@@ -13,6 +13,7 @@ source:
     bought: {from: orders, any: true}
   pre_days: 14
   post_days: 14
+  enrol_until: 2026-03-14
   end: 2026-03-28
   state: analytics.checkout_state
 metrics:

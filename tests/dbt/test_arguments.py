@@ -148,6 +148,10 @@ SAMPLE_VALUES = {
     "better": "lower",
     "pre_days": 3,
     "post_days": 3,
+    "unfinished": "include",
+    "switchers": "first",
+    "start": "2026-03-01",
+    "enrol_until": "2026-03-01",
     "end": "2026-03-01",
     "timezone": "Asia/Tokyo",
     "state": "t",
@@ -157,12 +161,16 @@ SAMPLE_VALUES = {
 }
 
 
+def units_select(arguments):
+    return Dialect("duckdb").raw_units_query(Dialect("duckdb").read_raw(arguments))
+
+
 @pytest.mark.parametrize(
     ("record", "render"),
     [
         (cs.Experiment, lambda keys: compiled("duckdb", "t", **keys)),
         (cs.Metric, lambda keys: compiled("duckdb", "t", **metric(**keys))),
-        (RawSource, lambda keys: Dialect("duckdb").raw_units_query(Dialect("duckdb").read_raw(RAW | keys))),
+        (RawSource, lambda keys: units_select(RAW | {"post_days": 7} | keys)),
     ],
 )
 def test_every_key_is_served_or_refused_and_never_ignored(record, render):

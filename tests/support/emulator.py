@@ -73,6 +73,7 @@ class Emulator:
 
 def patched(sql):
     """fakesnow's variants forget that they were dates, and it cannot order by a whole row. DuckDB can."""
+    sql = sql.replace("'TIMESTAMP_TZ')", "'TIMESTAMP WITH TIME ZONE')")
     return sql.replace("typeof(to_variant(", "typeof((").replace("object_construct(cuped_row.*)", "cuped_row")
 
 

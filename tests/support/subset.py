@@ -46,6 +46,12 @@ SUBSET = """
     planning/test_planning.py::test_a_sound_analysis_has_about_5_percent_false_positives[lin]
     sources/events/test_against_pandas.py::test_every_aggregate_and_time_type[kinds0*]
     sources/events/test_against_pandas.py::test_every_option[expressions]
+    sources/events/test_units.py::test_each_unit_equals_pandas[midnights in the west-*]
+    sources/events/test_units.py::test_each_unit_equals_pandas[first variant-python]
+    sources/events/test_units.py::test_local_times_are_refused_until_their_zone_is_given[dbt]
+    sources/events/test_survey.py::test_floats_too_large_to_tell_ids_apart_are_refused[double*python]
+    sources/events/test_survey.py::test_ids_spelt_two_ways_are_refused[spaces-python]
+    sources/events/test_survey.py::test_a_stalled_feed_is_marked_with_its_last_day[one kind-python]
 """
 
 # What cannot pass, and why. docs/engines.md lists the same.

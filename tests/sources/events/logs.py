@@ -184,11 +184,18 @@ def units(frames, kinds=KINDS, zone="UTC", as_of=AS_OF, post_days=None, **source
 
 def on_units(experiment, table):
     """The same spec, on a ready table of units."""
-    return cs.Experiment.from_dict({**experiment.to_dict(), "source": table})
+    return cs.Experiment.from_dict({"strata": ["day"], **experiment.to_dict(), "source": table})
 
 
 # A table of units does not know that its experiment is running.
-RUNNING = "running", "verdict", "heterogeneity_verdict", "conf_low_unadjusted", "conf_high_unadjusted"
+RUNNING = (
+    "running",
+    "verdict",
+    "withheld_because",
+    "heterogeneity_verdict",
+    "conf_low_unadjusted",
+    "conf_high_unadjusted",
+)
 
 
 def assert_same(found, wanted, but=("notes", "note_codes", "as_of", *RUNNING)):

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import pandas as pd
 import pytest
 
-import tests.dbt.solved  # noqa: F401  (it gives the macros dbt's names)
 from cuped_sql.sources import opened, source_of
 from cuped_sql.warehouse.render import Dialect
 

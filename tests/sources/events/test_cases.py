@@ -80,7 +80,7 @@ def test_gives_what_t_gives(engine, name):
 
 
 def test_a_unit_in_two_variants_is_left_out_and_counted(engine):
-    experiment = loaded(engine, [*ASSIGNED, (8, "control", NOON + DAY)])
+    experiment = loaded(engine, [*ASSIGNED, (8, "control", NOON + DAY)], source={"switchers": "drop"})
     stored = engine.rows(cs.to_sql(experiment, engine.name, as_of=AS_OF))
     for [row] in cs.analyze(experiment, engine.connection, AS_OF), cs.from_moments(experiment, stored):
         assert_row(row, estimate=2.738095, notes="1 unit seen in two variants left out")

@@ -150,7 +150,7 @@ def test_totals_of_dates_are_not_kept_once_the_table_holds_timestamps(engine):
 
 def test_two_rows_that_swap_values(engine):
     shop = Shop(engine)
-    experiment, orders = shop.spec({"columns": FEW}), shop.tables["orders"]
+    experiment, orders = shop.spec({"columns": FEW}, strata=[]), shop.tables["orders"]
     unit = logs.units(FRAMES).set_index("user_id").index[0]
     start = FRAMES["assignments"].query(f"user_id == {unit} and experiment == 'ours'").assigned_at.min()
     for hours, amount in (-1, 1000), (1, 3000):
