@@ -142,7 +142,7 @@ def test_every_kind_of_input_and_a_view(built, model):
 
 def test_units_counts_those_seen_in_two_variants(built):
     source = RAW | {"assignments": {"table": "checkout.reassigned", "time": "assigned_at"}}
-    source |= {"timezone": "Asia/Tokyo", "pre_days": 7}
+    source |= {"timezone": "Asia/Tokyo", "pre_days": 7, "post_days": None}
     [row] = built.rows("switched_results")
     [wanted] = built.python("2026-03-10", source=source, unit="user_id", metrics={"revenue": {}})
     assert_row(row, rel=1e-8, **{name: wanted[name] for name in ("n_control", "estimate", "std_error")})
@@ -165,7 +165,9 @@ def test_units_reads_midnights_as_dates_with_a_survey_and_without(built):
 
 
 def test_the_survey_marks_stalls_warns_and_refuses(built):
-    assert {row["cuped_stalled_revenue"] for row in built.rows("stalled_units")} == {date(2026, 3, 19)}
+    [row] = built.rows("stalled_results")
+    assert_row(row, verdict="withheld", withheld_because="stalled")
+    assert_says(row["notes"], "stop on 2026-03-19")
     assert_says(built.output, "the where of columns.huge matches no row", "amount > 1e9 [empty_where]")
     assert_says(built.results["bad_spelling"]["message"], "Compilation Error", '"001" here and "1"')
 

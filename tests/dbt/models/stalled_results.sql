@@ -1,0 +1,1 @@
+{{ cuped_sql.analyze(ref('stalled_units'), variant='variant', control='control', metrics={'revenue': {}}) }}
