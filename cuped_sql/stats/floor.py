@@ -10,7 +10,7 @@ import numpy as np
 
 from cuped_sql.stats.fit import Scores
 from cuped_sql.stats.moments import Array, Moments, divide
-from cuped_sql.stats.variance import Variance
+from cuped_sql.stats.variance import TYPICAL_ERROR, Variance
 
 EVEN = 1.2  # up to this ratio of sizes, the two variants' skews all but cancel
 CHANCE = 4  # standard deviations by which a segment's split may stray from an even one
@@ -67,7 +67,7 @@ class Floor:
         skewed = np.nan_to_num(skewness**2, nan=np.inf) * inverse_size  # unknown is taken as extreme
         share = np.minimum(FIRST_ORDER, ONSET * skewed) + np.minimum(SECOND_ORDER, skewed / 2)
         shortfall = weights * spread - own.effect
-        share = np.where(applies & (shortfall > 0), share, 0)
+        share = np.where(applies & (shortfall > TYPICAL_ERROR * own.effect), share, 0)
         of_control = share * (divide(spread, size[:, :1]) - control)
         return Variance(share * shortfall, -of_control, of_control, np.zeros_like(size))
 
