@@ -133,6 +133,12 @@ def case(condition: Sql, then: Sql, otherwise: Sql) -> Sql:
     return filled("case when {0} then {1} {2}", condition, then, Sql(rest, otherwise.reads))
 
 
+def in_jinja(value: Sql) -> "Variable":
+    """A Jinja expression for the text, as nothing is rendered between quotes."""
+    pieces = re.split(r"{{ (.*?) }}", value.text)
+    return Variable(" ~ ".join(each if at % 2 else repr(each) for at, each in enumerate(pieces) if each))
+
+
 class SqlColumns:
     """Stands in for readout.rules.Columns. A column that is read but never set is the solve's."""
 
@@ -153,7 +159,7 @@ class SqlColumns:
         return filled("{{{{ " + f"cuped_sql.{macro}(d, {method}, {arguments})" + " }}}}", *columns)
 
     def note(self, code: str, applies: Sql, **values: Sql) -> None:
-        self.row_notes.append((code, applies.text, {name: each.text for name, each in values.items()}))
+        self.row_notes.append((code, in_jinja(applies), {name: in_jinja(values[name]) for name in values}))
         for each in applies, *values.values():
             self.in_notes.update(each.reads)
 

@@ -1,5 +1,5 @@
 {% macro moments(source=none) -%}
 {%- set d = cuped_sql._dialect_for_sums() %}
-{%- set plan, method = cuped_sql._read_spec(d, cuped_sql._dbt_input(d, 'source', source, varargs), kwargs) -%}
+{%- set plan, method = cuped_sql._read_spec(d, cuped_sql._dbt_input(d, 'source', source, varargs, describe=true), kwargs) -%}
 {{ cuped_sql._without_jit(d, cuped_sql._moments_query(d, plan)) }}
 {%- endmacro %}

@@ -23,16 +23,29 @@ INTEGRATED = [name for name in cs.Results.columns if "p_value" in name or "conf_
 UNIT_FREE = ["statistic", "rel_estimate", "variance_reduction"]
 
 
-def compiled(dialect_name, table, **spec):
+def described(table, names=()):
+    """What `_dbt_input` gives for an input whose columns have these names, and types that are not known."""
+    source = {"sql": table, "definition": {"table": table}, "stored": True}
+    spellings = {name.lower(): [name] for name in names}
+    return source | {"columns": dict.fromkeys(names, "unknown"), "spellings": spellings}
+
+
+def compiled(dialect_name, table, names=(), **spec):
     dialect = Dialect(dialect_name)
-    source = {"sql": table, "definition": {"table": table}, "stored": True, "switched": None, "columns": {}}
-    return dialect.results_query(*dialect.read_sql_spec(source, SPEC | spec))
+    return dialect.results_query(*dialect.read_sql_spec(described(table, names), SPEC | spec))
+
+
+def names_of(engine, table):
+    return list(engine.run(f"select * from {table} limit 0")[0])
 
 
 def in_sql(engine, data, types=None, **spec):
     """Result rows from SQL alone. `data` is columns to load, or the name of a table."""
     table = data if isinstance(data, str) else engine.load(data, types)
-    sql = compiled(engine.name, table, **spec)
+    return solved(engine, compiled(engine.name, table, names_of(engine, table), **spec))
+
+
+def solved(engine, sql):
     setting = Dialect(engine.name).record["before_solve"]
     if engine.name == "postgres":  # the setting lasts for one transaction
         with engine.connection.execution_options(no_parameters=True).begin() as connection:

@@ -6,10 +6,14 @@ import runpy
 import pytest
 
 import cuped_sql as cs
+from cuped_sql.spec import names_in
 from cuped_sql.spec.raw import RawSource
 from cuped_sql.warehouse.render import ROOT, Dialect, macros
 from tests.dbt.solved import compiled
 from tests.support.checks import T, assert_says, experiment
+
+EVEN = {"from": "2026-03-01", "weights": {"control": 1, "b": 1}}
+SCHEDULE = [EVEN, EVEN | {"from": "2026-03-08 14:30"}]
 
 
 def metric(**keys):
@@ -40,6 +44,18 @@ def metric(**keys):
         ({"segments": ["all"]}, ["marks the overall rows"]),
         ({"segments": ["x", "x"]}, ["segments[1]", "twice"]),
         ({"segments": "variant"}, ["nothing to compare"]),
+        ({"strata": ["x", "variant"]}, ["strata[1]", "nothing to compare"]),
+        ({"allocation": [EVEN, EVEN]}, ["allocation[1].from", "not after 2026-03-01 00:00:00"]),
+        ({"allocation": [EVEN | {"from": "2026-03-01 10:00+02:00"}]}, ["allocation[0].from", "14:30"]),
+        ({"allocation": [EVEN | {"from": "2026-02-30"}]}, ["allocation[0].from"]),
+        ({"allocation": [EVEN | {"weights": {"a": 0, "b": 0}}]}, ["allocation[0].weights", "all 0"]),
+        ({"allocation": [EVEN | {"weights": {"a": -1, "b": 2}}]}, ["allocation[0].weights.a", "from 0"]),
+        ({"allocation": [EVEN | {"weights": {"a": 1}}]}, ["not a split"]),
+        ({"allocation": SCHEDULE, "strata": []}, ["strata:", "bias"]),
+        ({"allocation": SCHEDULE, "cluster": "store"}, ["allocation:", "cannot test clusters"]),
+        (metric(winsorize=0.01), ["metrics.y.winsorize", "from 0.5"]),
+        (metric(winsorize={"nonzero": True}), ["metrics.y.winsorize", "caps nothing"]),
+        (metric(winsorize={"lower": 0.5}), ["metrics.y.winsorize.lower"]),
         ({"estimator": "ols"}, ["estimator:", "cuped"]),
     ],
 )
@@ -68,6 +84,19 @@ def test_what_sql_cannot_serve_names_the_way(spec, says):
     with pytest.raises(cs.SpecError) as raised:
         compiled("duckdb", "t", **spec)
     assert_says(raised.value, *says)
+
+
+def test_a_schedule_needs_the_time_of_assignment():
+    with pytest.raises(cs.SpecError, match="time of assignment"):
+        compiled("duckdb", "t", list(T), allocation=SCHEDULE)
+
+
+@pytest.mark.parametrize(
+    "sql", ["a + b_2", "least(a, 'b') -- c", """ "d e" / a /* b\n */ """, "log (t.a) > 0 or 'it''s' = b"]
+)
+def test_an_expression_reads_the_columns_that_python_finds(sql):
+    columns = {"a", "b", "b_2", "c", "d e", "log", "least", "s"}
+    assert columns & {*macros.names_in(sql)} == columns & {*names_in({"sql": sql})}
 
 
 RAW = {
@@ -133,6 +162,7 @@ SAMPLE_VALUES = {
     "allocation": {"a": 1, "b": 1},
     "metrics": {"z": {}},
     "segments": ["s"],
+    "strata": ["s"],
     "cluster": "c",
     "estimator": "unadjusted",
     "se_type": "classical",
@@ -184,10 +214,12 @@ def test_every_key_is_served_or_refused_and_never_ignored(record, render):
         assert without_hashes({key: SAMPLE_VALUES[key]}) != without_hashes({}), key
 
 
-def test_the_solve_reads_each_step_once_and_does_not_grow_with_the_metrics():
+@pytest.mark.parametrize("strata", [[], ["day"]])
+def test_the_solve_reads_each_step_once_and_does_not_grow_with_the_metrics(strata):
     def solve(count):
         metrics = {f"y{i}": {"covariates": [f"x{i}", "w"]} for i in range(count)}
-        sql = compiled("snowflake", "t", metrics=metrics, segments=["s"]).partition("cuped_totals as")[2]
+        sql = compiled("snowflake", "t", metrics=metrics, segments=["s"], strata=strata)
+        sql = sql.partition("cuped_totals as")[2]
         return re.sub(r"case metric_index( when \d+ then '\w+')+ end", "each metric's label", sql)
 
     assert solve(50) == solve(1)

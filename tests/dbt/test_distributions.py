@@ -10,7 +10,7 @@ from cuped_sql.warehouse.render import Dialect
 
 UNUSED = """
     status n_t n_c mean_t mean_c unit_size theta unused_covariates borrowed_variance covariance
-    control_variance plain_estimate plain_error
+    floor_factor control_variance plain_estimate plain_error
 """
 
 
@@ -24,7 +24,7 @@ def test_tails_and_quantiles(engine, alpha):
     ones = ", ".join(f"1 as {name}" for name in [*UNUSED.split(), "effect_error", "target"])
     ctes = Dialect(engine.name).distribution_ctes(
         {"segments": []},
-        {"alpha": alpha, "allocation": {}},
+        {"alpha": alpha, "planned": []},
         {"carried": "notes", "comparison": "fit", "covariates": [2]},
     )
     rows = engine.rows(

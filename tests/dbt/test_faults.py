@@ -45,7 +45,7 @@ def test_a_fault_of_one_metric_spares_the_others(engine):
         "nan": ({"covariates": ["x"], "missing": "drop"}, "not_finite", '"nan" holds NaN'),
         "inf": ({"winsorize": 0.6}, "not_finite", '"inf" holds NaN'),
         "on_inf": ({"value": "y", "covariates": ["inf"]}, "not_finite", '"inf" holds NaN'),
-        "rare": ({"winsorize": 0.5}, "constant_cap", "Raise winsorize"),
+        "rare": ({"winsorize": 0.5}, "constant_cap", "Cap less"),
     }
     metrics = {"y": {"covariates": ["x"]}} | {name: fault[0] for name, fault in faults.items()}
     rows = in_sql(engine, data, metrics=metrics, segments=["user_id"])

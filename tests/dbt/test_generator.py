@@ -14,7 +14,8 @@ GENERATOR = runpy.run_path(ROOT / "scripts/generate_macros.py")
 def test_a_rule_may_set_a_constant(duck):
     row = GENERATOR["SqlColumns"]()
     row.unknown, row.label = np.nan, "a"
-    assert duck.rows(f"select {', '.join(row.steps[1].values())}") == [(None, "a")]
+    [step] = GENERATOR["steps_for"]([row.unknown, row.label])
+    assert duck.rows(f"select {', '.join(each.text for each in step.values())}") == [(None, "a")]
 
 
 @pytest.mark.parametrize(

@@ -4,18 +4,26 @@
   {% set schemas = cuped_sql._schemas() %}
   {% set keys = dict(schemas.experiment.properties, as_of=schemas.day, running=schemas.flag) %}
   {% set spec = cuped_sql._checked({'properties': keys, 'required': ['variant', 'control', 'metrics']}, arguments) %}
-  {% if spec.allocation and spec.allocation | length < 2 %}
-    {% do cuped_sql._refuse('allocation', 'one variant is not a split. Give a weight for every variant.') %}
-  {% endif %}
-  {% do spec.update({'allocation': spec.allocation or {}, 'se_type': spec.se_type or ('cr2' if spec.cluster else 'welch')}) %}
+  {% do spec.update(cuped_sql._read_allocation(spec)) %}
 
-  {% set plan = {'source': input.sql, 'stored': input.stored, 'switched': input.switched, 'segments': [], 'categories': [], 'metrics': []} %}
-  {% for key in ['variant', 'unit', 'cluster'] %}
-    {% do plan.update({key: spec[key] and cuped_sql._column(d, input, key, spec[key])}) %}
-  {% endfor %}
+  {% set switched = cuped_sql._marker(d, input, 'cuped_switched') %}
+  {% set plan = {
+    'source': input.sql,
+    'stored': input.stored,
+    'switched': switched and switched.sql ~ ' = 1',
+    'accepts_switchers': 'cuped_switchers' in input.spellings,
+    'variant': cuped_sql._key_column(d, input, 'variant', spec.variant),
+    'unit': cuped_sql._id_column(d, input, 'unit', spec.unit) if spec.unit and spec.unit != 'row' else none,
+    'cluster': spec.cluster and cuped_sql._id_column(d, input, 'cluster', spec.cluster),
+    'strata': cuped_sql._read_strata(d, input, spec),
+    'period': cuped_sql._read_period(d, input, spec),
+    'segments': [],
+    'categories': [],
+    'metrics': [],
+  } %}
   {% for segment in spec.segments %}
     {% set place = 'segments[' ~ loop.index0 ~ ']' %}
-    {% set column = cuped_sql._column(d, input, place, segment) %}
+    {% set column = cuped_sql._key_column(d, input, place, segment) %}
     {% if column.label == 'all' %}
       {% do cuped_sql._refuse(place, '"all" marks the overall rows. Write {\'sql\': \'"all"\'} for a column of that name.') %}
     {% elif column.sql == plan.variant.sql %}
@@ -28,6 +36,7 @@
 
   {% set design = dict(spec | items | selectattr(0, 'in', schemas.experiment_estimate_keys), source=input.definition) %}
   {% for name, metric in spec.metrics.items() %}
+    {% do metric.update({'winsorize': cuped_sql._read_winsorize('metrics.' ~ name ~ '.winsorize', metric.winsorize)}) %}
     {% set hashed = dict(metric | items | selectattr(0, 'in', schemas.metric_estimate_keys)) %}
     {% set hash = local_md5(cuped_sql._hashed_definition(design, name, hashed))[:16] %}
     {% do plan.metrics.append(dict(cuped_sql._read_metric(d, input, name, metric, plan.categories), hash=hash)) %}
@@ -46,14 +55,29 @@
   {% for covariate in spec.covariates or [] %}
     {% set at = place ~ '.covariates[' ~ loop.index0 ~ ']' %}
     {% if covariate is mapping and 'category' in covariate %}
-      {% set column = cuped_sql._column(d, input, at ~ '.category', covariate.category) %}
+      {% set column = cuped_sql._key_column(d, input, at ~ '.category', covariate.category) %}
       {% if column not in categories %}{% do categories.append(column) %}{% endif %}
       {% if categories.index(column) not in metric.categories %}{% do metric.categories.append(categories.index(column)) %}{% endif %}
     {% else %}
       {% do metric.covariates.append(cuped_sql._column(d, input, at, covariate, numeric=true)) %}
     {% endif %}
   {% endfor %}
+  {% for key in ['due', 'stalled'] %}
+    {% do metric.update({key: cuped_sql._markers_of(d, input, 'cuped_' ~ key ~ '_', [spec.value or name, spec.per] | select)}) %}
+  {% endfor %}
   {% do return(metric) %}
+{% endmacro %}
+
+
+{#- The columns that look like a unit's id and have no other use, as in cuped_sql/sources/ids.py. -#}
+{% macro _id_like_columns(d, input, plan) %}
+  {% set used, ids = [plan.variant] + plan.segments + plan.strata, [] %}
+  {% for metric in plan.metrics %}{% do used.extend(metric.outcomes + metric.covariates) %}{% endfor %}
+  {% set taken = used | map(attribute='label') | map('lower') | list %}
+  {% for name in cuped_sql._id_like_names(input.columns) if name.lower() not in taken %}
+    {% do ids.append(cuped_sql._id_column(d, input, 'unit', name)) %}
+  {% endfor %}
+  {% do return(ids) %}
 {% endmacro %}
 
 
@@ -62,7 +86,7 @@
   {% set plan, method = cuped_sql._read_spec(d, input, arguments) %}
   {% set route = ' needs Python. Build cuped_sql.moments(...) with the same arguments, and pass its rows to cuped_sql.from_moments.' %}
   {% if method.se_type.startswith('hc') %}
-    {% do cuped_sql._refuse('se_type', method.se_type ~ ' needs a second pass over the rows. Use welch, or cuped_sql.analyze in Python.') %}
+    {% do cuped_sql._refuse('se_type', method.se_type ~ ' needs a second pass over the rows. Use auto, or cuped_sql.analyze in Python.') %}
   {% elif plan.cluster %}
     {% do cuped_sql._refuse('cluster', 'a clustered analysis' ~ route) %}
   {% elif method.se_type.startswith('cr') %}
@@ -73,5 +97,8 @@
   {% for metric in plan.metrics if metric.categories %}
     {% do cuped_sql._refuse('metrics.' ~ metric.name ~ '.covariates', 'a category' ~ route) %}
   {% endfor %}
+  {% do plan.update({'ids': [] if method.unit else cuped_sql._id_like_columns(d, input, plan)}) %}
+  {#- The solve takes one cell for each variant, so switchers that keep theirs must not form another. #}
+  {% if plan.switched %}{% do plan.update({'switched': plan.switched ~ ' and ' ~ plan.variant.sql ~ ' is null'}) %}{% endif %}
   {% do return((plan, method)) %}
 {% endmacro %}

@@ -6,18 +6,16 @@
 
 
 {#- What to select from, with its columns' kinds by name. There are none to be had while dbt parses, before
-    the input is built, or for an ephemeral model or a query. `spellings` finds names by their lower case. -#}
-{% macro _dbt_input(d, place, source, extra=[]) %}
+    the input is built, or for an ephemeral model. A query has them only with `describe`.
+    `spellings` finds names by their lower case. -#}
+{% macro _dbt_input(d, place, source, extra=[], describe=false) %}
   {% if extra %}{% do cuped_sql._refuse(place, "only the input goes by position. Name the rest, as in variant='variant'.") %}{% endif %}
-  {% set input = {'sql': source | string, 'stored': false, 'definition': {'table': source | string}, 'switched': none, 'columns': {}, 'spellings': {}} %}
+  {% set input = {'sql': source | string, 'stored': false, 'definition': {'table': source | string}, 'columns': {}, 'spellings': {}} %}
   {% if cuped_sql._is_relation(source) %}
-    {% set built = execute and not source.is_cte %}
     {% do input.update({'stored': not source.is_cte, 'definition': {'table': source.schema ~ '.' ~ source.identifier}}) %}
-    {% for column in (adapter.get_columns_in_relation(source) if built else []) %}
+    {% for column in (adapter.get_columns_in_relation(source) if execute and input.stored else []) %}
       {% do input.columns.update({column.name: cuped_sql._kind_of(d, column.dtype)}) %}
-      {% do input.spellings.setdefault(column.name.lower(), []).append(column.name) %}
     {% endfor %}
-    {% if 'cuped_switched' in input.spellings %}{% do input.update({'switched': 'cuped_switched = 1'}) %}{% endif %}
   {% elif source is mapping and source | list == ['query'] %}
     {% set query = cuped_sql._checked(cuped_sql._schemas().text, source.query, place ~ '.query') %}
     {% do input.update({'sql': cuped_sql._query_source(d, query), 'definition': source}) %}
@@ -26,6 +24,10 @@
   {% else %}
     {% do input.update({'stored': '(' not in source}) %}
   {% endif %}
+  {% if describe and execute and not (input.stored and cuped_sql._is_relation(source)) %}
+    {% for name in cuped_sql._described_names(place, input.sql) %}{% do input.columns.update({name: 'unknown'}) %}{% endfor %}
+  {% endif %}
+  {% for name in input.columns %}{% do input.spellings.setdefault(name.lower(), []).append(name) %}{% endfor %}
   {% do return(input) %}
 {% endmacro %}
 
@@ -73,10 +75,23 @@
     {% do cuped_sql._refuse(place, 'no column "' ~ value ~ '" in ' ~ input.sql ~ '. ' ~ remedy ~ '.') %}
   {% endif %}
   {% set kind = input.columns[matches[0]] %}
-  {% if numeric and kind not in ['integer', 'number', 'boolean'] %}
+  {% if numeric and kind not in ['integer', 'number', 'boolean', 'unknown'] %}
     {% set levels = ", or use its values as levels with {'category': ...}" if '.covariates[' in place else '' %}
     {% do cuped_sql._refuse(place, '"' ~ value ~ '" holds ' ~ ('no' if kind == 'other' else kind ~ ', not')
       ~ " numbers. Convert it with {'sql': ...}" ~ levels ~ '.') %}
   {% endif %}
   {% do return({'label': value, 'sql': cuped_sql._quote(d, matches[0]), 'kind': kind}) %}
+{% endmacro %}
+
+
+{#- A column to group by. Among numbers NaN is then NULL, and -0 is 0. -#}
+{% macro _key_column(d, input, place, value) %}
+  {% set column = cuped_sql._column(d, input, place, value) %}
+  {% do return(dict(column, sql=d.number_key.format(column.sql)) if column.kind == 'number' else column) %}
+{% endmacro %}
+
+
+{% macro _id_column(d, input, place, value) %}
+  {% set column = cuped_sql._key_column(d, input, place, value) %}
+  {% do return(dict(column, sql=cuped_sql._id_key(d, column))) %}
 {% endmacro %}

@@ -21,6 +21,8 @@
     {% if value is mapping and options[0].type == 'string' %}
       {% for option in options[1:] if option.required[0] in value %}{% do return(cuped_sql._checked(option, value, place)) %}{% endfor %}
       {% set options = options[1:] %}
+    {% elif options[1].type == ('object' if value is mapping else 'array' if value is sequence and value is not string else none) %}
+      {% set options = options[1:] %}
     {% endif %}
     {% do return(cuped_sql._checked(options[0], value, place)) %}
   {% elif schema.properties %}
@@ -92,11 +94,15 @@
   {% elif schema.const or schema.type == 'boolean' %}
     {% do return(value if value is boolean and (value or not schema.const) else none) %}
   {% elif schema.type in ['number', 'integer'] %}
-    {% set fits = value is number and value is not boolean and schema.exclusiveMinimum < value < schema.get('exclusiveMaximum', 1e300) %}
+    {% set fits = value is number and value is not boolean and value < schema.get('exclusiveMaximum', 1e300)
+      and (value >= schema.minimum if 'minimum' in schema else value > schema.exclusiveMinimum) %}
     {% do return(none if not fits else value | float if schema.type == 'number' else none if value % 1 else value | int) %}
   {% elif schema.get('format') == 'date' %}
     {% set day = value.strftime('%Y-%m-%d') if value.strftime is defined else value | string %}
     {% do return(day if cuped_sql._is_day(day) else none) %}
+  {% elif schema.get('format') == 'local-time' %}
+    {% set match = modules.re.fullmatch('(.{10})(?:[ T]([01][0-9]|2[0-3])(?::([0-5][0-9])(?::([0-5][0-9])(?:[.][0-9]+)?)?)?)?', value | string) %}
+    {% do return('{} {}:{}:{}'.format(*match.groups('00')) if match and cuped_sql._is_day(match.group(1)) else none) %}
   {% elif schema.get('format') == 'time-zone' %}
     {% do return('UTC' if value | upper == 'UTC' else value if '/' in value | string and value in modules.pytz.all_timezones_set else none) %}
   {% elif schema.type == 'string' %}

@@ -5,7 +5,7 @@
     is bounded, at 400 to 700. Below 1e-5, ln(1 + x) and exp(x) - 1 are two terms of their series. -#}
 {% macro _distribution_ctes(d, plan, method, shape) -%}
 {%- set columns = shape.carried ~ ', ' ~ shape.comparison ~ ',\n    status, n_t, n_c, mean_t, mean_c, unit_size, effect, df, theta, unused_covariates,'
-  ~ ' borrowed_variance,\n    effect_error, covariance, control_variance, plain_estimate, plain_error, wald, wald_df' %}
+  ~ ' borrowed_variance, floor_factor,\n    effect_error, covariance, control_variance, plain_estimate, plain_error, wald, wald_df' %}
 {%- set family = cuped_sql._group_window(d, 'metric_index, segment_name, target') %}
 {%- set flush = d.flush_scaled %}
 {%- set deviate = 'sqrt(df * ' ~ cuped_sql._log1p('power(' ~ flush.format('{0}') ~ ', 2) / df') ~ ')' %}
@@ -84,7 +84,8 @@ cuped_quantiles as {{ d.step_hint }}(
   from cuped_newton_4
 ),
 {%- set tests = {
-  'srm_p_value': ('mismatch', method.allocation | length - 1) if method.allocation else none,
+  'planned_p_value': ('mismatch', 'mismatch_df') if method.planned else none,
+  'split_p_value': ('split_statistic', 'split_df') if shape.stratified else none,
   'balance_p_value': ('wald', 'wald_df') if shape.covariates else none,
   'heterogeneity_p_value': ('cochran_q', '(n_values - 1)') if plan.segments else none,
 } %}

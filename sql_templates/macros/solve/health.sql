@@ -4,12 +4,13 @@
 {%- set whole = 'over (partition by metric_index)' %}
 {%- set total = 'sum(case when counted then {0} else 0 end) ' ~ whole %}
 {%- set names = {'control': method.control} %}
-{%- for name in method.allocation %}{% do names.update({'planned_' ~ loop.index: name}) %}{% endfor %}
-{%- set metrics, names_of_columns = [], ['metric_index', 'metric_name', 'outcomes', 'numbers', 'capped'] %}
+{%- for name in method.planned %}{% do names.update({'planned_' ~ loop.index: name}) %}{% endfor %}
+{%- set metrics, names_of_columns = [], ['metric_index', 'metric_name', 'outcomes', 'numbers', 'has_upper', 'has_lower'] %}
 {%- for j in shape.numbers %}{% do names_of_columns.append('label_' ~ j) %}{% endfor %}
 {%- for metric in plan.metrics %}
   {%- set columns = metric.outcomes + metric.covariates %}
-  {%- set row = [loop.index, cuped_sql._literal(d, metric.name), metric.outcomes | length, columns | length, 1 if metric.winsorize else 0] %}
+  {%- set row = [loop.index, cuped_sql._literal(d, metric.name), metric.outcomes | length, columns | length] %}
+  {%- for side in ['upper', 'lower'] %}{% do row.append(1 if metric.winsorize and metric.winsorize[side] else 0) %}{% endfor %}
   {%- for j in shape.numbers %}{% do row.append(cuped_sql._literal(d, columns[j - 1].label if j <= columns | length else '')) %}{% endfor %}
   {%- do metrics.append(row) %}
 {%- endfor -%}
@@ -20,6 +21,9 @@ cuped_listed as (
   select *, coalesce(segment = 'all' and variant is not null, false) as counted
   from {{ cuped_sql._values(d, metrics, 'metrics', names_of_columns) }}
   left join cuped_moments on metric = metric_name
+  {%- if plan.ids %}
+  cross join ({{ cuped_sql._repeating_id_select(d, plan) }}) as ids
+  {%- endif %}
 ),
 cuped_totals as {{ d.step_hint }}(
   select
@@ -30,12 +34,20 @@ cuped_totals as {{ d.step_hint }}(
   {%- endfor %}
   {%- for j in shape.numbers %}
     {{ total.format('case when numbers >= {0} then n - count_{0} else 0 end'.format(j)) }} as nulls_{{ j }},
-    {{ total.format('case when product_{0}_{0} < {1} then 0 else 1 end'.format(j, d.number.format('1e300'))) }} as wild_{{ j }},
   {%- endfor %}
-  {%- for switched in [0, 1] %}
-    sum(case when segment = 'all' and variant is null and switched = {{ switched }} then n_rows else 0 end) {{ whole }}
-      as {{ 'in_two' if switched else 'unassigned' }},
+    min(case when not counted then null
+      {%- for j in shape.numbers %} when not product_{{ j }}_{{ j }} < {{ d.number.format('1e300') }} then {{ j }}{% endfor %} end) {{ whole }} as wild,
+  {%- for alias, test in {'unassigned': 'switched = 0', 'in_two': 'switched > 0'}.items() %}
+    sum(case when segment = 'all' and variant is null and {{ test }} then n_rows else 0 end) {{ whole }} as {{ alias }},
   {%- endfor %}
+  {%- for j in shape.outcomes if plan.metrics | selectattr('winsorize') | list %}
+    {{ total.format('capped_' ~ j) }} as capped_rows_{{ j }},
+    {{ total.format('excess_' ~ j) }} / nullif({{ total.format('size_' ~ j) }}, 0) as capped_share_{{ j }},
+  {%- endfor %}
+  {%- for alias, sql in cuped_sql._split_counts(d, shape).items() %}
+    {{ sql }} as {{ alias }},
+  {%- endfor %}
+    {{ total.format('n_open') }} as open_rows,
     {{ total.format('n') }} as kept_rows,
     {{ total.format('n_rows') }} as assigned
   from cuped_listed
@@ -43,26 +55,16 @@ cuped_totals as {{ d.step_hint }}(
 cuped_split as {{ d.step_hint }}(
   select
     *,
+  {%- for alias, sql in cuped_sql._split_statistics(d, method, shape).items() %}
+    {{ sql }} as {{ alias }},
+  {%- endfor %}
     max(case when counted then arm else 0 end) {{ whole }} as arms,
-    max(case when variant = control then arm else 0 end) {{ whole }} as control_arm,
-  {%- if method.allocation %}
-    {%- set sum = method.allocation.values() | sum %}
-    {%- set expected %}(assigned * case variant
-      {%- for weight in method.allocation.values() %} when planned_{{ loop.index }} then {{ cuped_sql._float_literal(d, weight / sum) }}
-      {%- endfor %} end)
-    {%- endset %}
-    min(case when counted and {{ expected }} is null then variant end) {{ whole }} as unplanned,
-    {{ total.format('power(n_rows - {0}, 2) / {0}'.format(expected)) }}
-    {%- for weight in method.allocation.values() %}
-      + case when planned_{{ loop.index }} is null then assigned * {{ cuped_sql._float_literal(d, weight / sum) }} else 0 end
-    {%- endfor %} as mismatch
-  {%- else %}
-    {{ d.double.format('null') }} as mismatch
-  {%- endif %}
+    max(case when variant = control then arm else 0 end) {{ whole }} as control_arm
   from cuped_totals
 ),
 {%- set faults = cuped_sql._data_faults(d, plan, method, shape) %}
-{%- set notes = cuped_sql._notes(d, cuped_sql._metric_notes(plan, shape)) %}
+{%- set shared, own = cuped_sql._experiment_notes(plan, shape), cuped_sql._metric_notes(plan, shape) %}
+{%- set notes = cuped_sql._notes(d, shared if shape.stratified else shared + own) %}
 cuped_checked as {{ d.step_hint }}(
   select
     *,
@@ -77,6 +79,25 @@ cuped_checked as {{ d.step_hint }}(
   {%- endfor %}
       else {{ notes.sentences }}
     end as notes,
+  {%- if shape.stratified %}
+    {#- The note on the split comes before these, and has to wait for its p-value. #}
+    {%- set later = cuped_sql._notes(d, own) %}
+    case when wild is null then {{ later.sentences }} end as later_notes,
+    {{ later.codes }} as later_codes,
+    row_number() over (partition by metric_index, segment, segment_value order by arm) as cell,
+    {%- for alias, sql in cuped_sql._split_findings(d).items() %}
+    {{ sql }} as {{ alias }},
+    {%- endfor %}
+  {%- endif %}
+  {%- if 'due_day' in shape.carried %}
+    min(nullif(first_due, 0)) over (partition by metric_index, segment, segment_value) as due_day,
+  {%- endif %}
+  {%- if 'stalled_day' in shape.carried %}
+    min(nullif(stalled, 0)) {{ whole }} as stalled_day,
+  {%- endif %}
+  {%- if 'switcher_share' in shape.carried %}
+    in_two / nullif(in_two + assigned, 0) as switcher_share,
+  {%- endif %}
     {{ notes.codes }} as note_codes
   from cuped_split
   where case
@@ -86,6 +107,25 @@ cuped_checked as {{ d.step_hint }}(
   end
 )
 {%- endmacro %}
+
+
+{#- One row, whose repeating_id numbers the column of plan.ids that shows the rows not to be units, or is 0 or NULL.
+    The rule and its constants are those of cuped_sql/sources/ids.py. -#}
+{% macro _repeating_id_select(d, plan) %}
+  {%- set flag_values, most_repeats = 2, 0.01 %}
+  select case
+  {%- for column in plan.ids %}
+    {%- set n_rows, named, ids = 'rows_' ~ loop.index, 'named_' ~ loop.index, 'ids_' ~ loop.index %}
+    when {{ ids }} > {{ flag_values }} and {{ named }} - {{ ids }} > {{ most_repeats }} * {{ n_rows }} then {{ loop.index }}
+    when {{ ids }} > {{ flag_values }} and 2 * {{ named }} > {{ n_rows }} then 0
+  {%- endfor %}
+  end as repeating_id
+  {%- for column in plan.ids %}
+  {{ 'from' if loop.first else 'cross join' }} (
+{{ cuped_sql._id_counts_query(d, plan.source, plan.variant, column) }}
+  ) as counts_{{ loop.index }} (rows_{{ loop.index }}, named_{{ loop.index }}, ids_{{ loop.index }})
+  {%- endfor %}
+{% endmacro %}
 
 
 {#- The variant with this text. Failing that, the only one with its meaning: 0 finds 0.00, and true finds True. -#}
@@ -107,11 +147,16 @@ cuped_checked as {{ d.step_hint }}(
 {% macro _data_faults(d, plan, method, shape) %}
   {% set variant, unit = '"' ~ plan.variant.label ~ '"', '"' ~ (plan.unit.label if plan.unit else 'unit') ~ '"' %}
   {% set faults = [] %}
+  {% for column in plan.ids %}
+    {% do faults.append(('repeated_units', 'repeating_id = ' ~ loop.index, cuped_sql._literal(d,
+      '"' ~ column.label ~ "\" looks like a unit's id, but over 1% of the rows repeat one. Aggregate to one row per unit,"
+      ~ " or name it as cluster. If the rows were randomised one by one, set unit to their own id, or to 'row'"))) %}
+  {% endfor %}
   {% for status, condition, note in [
     ('no_rows', 'arms = 0', 'no row has a variant in ' ~ variant ~ '. Check the filters and dates of the input'),
     ('too_many_variants', 'arms > ' ~ shape.most_variants,
       variant ~ ' has more than ' ~ shape.most_variants ~ ' values. Name the column that holds the variant'),
-    ('null_units', 'null_units > 0', unit ~ ' is NULL on some rows. Fill them in or filter them out'),
+    ('null_units', 'null_units > 0', unit ~ ' is NULL or blank on some rows. Fill them in or filter them out'),
     ('repeated_units', 'repeated_rows > 0', unit ~ ' must have one row per unit. Aggregate to one row per unit'),
     ('no_control', 'control is null',
       'no rows have ' ~ variant ~ ' = "' ~ method.control ~ '". Set control to one of the variants in these rows'),
@@ -121,34 +166,48 @@ cuped_checked as {{ d.step_hint }}(
   {% endfor %}
 
   {% set about = "'\"' || {0} || '\" {1}'" %}
-  {% if method.allocation %}
+  {% if method.planned %}
     {% do faults.append(('unplanned_variant', 'unplanned is not null',
       about.format('unplanned', 'has no weight in allocation. Give every variant a weight'))) %}
   {% endif %}
   {% for j in shape.outcomes %}
     {% if plan.metrics | selectattr('winsorize') | list %}
       {% do faults.append(('constant_cap', 'flat_{0} = 1'.format(j),
-        about.format('label_' ~ j, 'would be constant under its cap. Raise winsorize or remove it'))) %}
+        about.format('label_' ~ j, 'would be constant under its cap. Cap less, or set nonzero if most values are 0'))) %}
     {% endif %}
     {% do faults.append(('null_values', 'outcomes >= {0} and nulls_{0} > 0'.format(j),
       about.format('label_' ~ j, 'is NULL on some rows. Set missing: zero if NULL means that nothing happened,'
         ~ ' or missing: drop if it means unknown'))) %}
   {% endfor %}
   {% for j in shape.numbers %}
-    {% do faults.append(('not_finite', 'wild_{0} > 0'.format(j),
+    {% do faults.append(('not_finite', 'wild = ' ~ j,
       about.format('label_' ~ j, 'holds NaN, infinity or values too large to square. Correct them, or make them NULL'))) %}
   {% endfor %}
   {% do return(faults) %}
 {% endmacro %}
 
 
-{#- What was done to a metric's rows, as _notes takes it. -#}
-{% macro _metric_notes(plan, shape) %}
+{#- What is true of every metric, as _notes takes it. -#}
+{% macro _experiment_notes(plan, shape) %}
   {% set notes = [('null_variant', 'unassigned > 0', {'rows': 'unassigned'})] %}
   {% if plan.switched %}{% do notes.append(('switched', 'in_two > 0', {'units': 'in_two'})) %}{% endif %}
-  {% do notes.append(('dropped', 'assigned > kept_rows', {'rows': 'assigned - kept_rows'})) %}
+  {% if shape.stratified %}{% do notes.append(('one_variant_strata', 'alone > 0', {'units': 'alone'})) %}{% endif %}
+  {% do return(notes) %}
+{% endmacro %}
+
+
+{#- What was done to a metric's rows. -#}
+{% macro _metric_notes(plan, shape) %}
+  {% set notes = [('open_windows', 'open_rows > 0', {'units': 'open_rows'})] if plan.metrics | selectattr('due') | list else [] %}
+  {% do notes.append(('dropped', 'assigned > kept_rows + open_rows', {'rows': 'assigned - kept_rows - open_rows'})) %}
   {% for j in shape.outcomes if plan.metrics | selectattr('winsorize') | list %}
-    {% do notes.append(('capped', 'capped = 1 and outcomes >= ' ~ j, {'column': 'label_' ~ j, 'cap': 'cap_' ~ j})) %}
+    {% set column = 'label_' ~ j %}
+    {% do notes.extend([
+      ('capped', 'has_upper = 1 and outcomes >= ' ~ j, {'column': column, 'cap': 'cap_' ~ j}),
+      ('capped_below', 'has_lower = 1 and outcomes >= ' ~ j, {'column': column, 'cap': 'lower_cap_' ~ j}),
+      ('capped_share', 'capped_rows_{0} > 0'.format(j),
+        {'column': column, 'rows': 'capped_rows_' ~ j, 'percent': '(floor(1000 * capped_share_{0} + 0.5) / 10)'.format(j)}),
+    ]) %}
   {% endfor %}
   {% for j in shape.covariates %}
     {% do notes.append(('null_covariate', 'nulls_{0} > 0 and nulls_{0} < kept_rows'.format(j), {'column': 'label_' ~ j, 'rows': 'nulls_' ~ j})) %}

@@ -6,8 +6,8 @@
       pivots      covariates and flags, in the order in which they are partialled out
     A position that a metric has no use for holds zeros. `carried` names the columns that every step
     passes on and groups by, so each must be the same on all the rows of a fit. `comparison` adds those
-    of one variant against control. -#}
-{% macro _matrix_shape(plan) %}
+    of one variant against control. `size` names the column of the rows that a mean is worth. -#}
+{% macro _matrix_shape(plan, method) %}
   {% set sizes, firsts, outcomes = [], [], [] %}
   {% for metric in plan.metrics %}
     {% do sizes.append(metric.outcomes | length + metric.covariates | length) %}
@@ -18,7 +18,21 @@
   {% set covariates = numbers[firsts | min - 1:] if firsts else [] %}
   {% set flags = {} %}
   {% for j in covariates %}{% do flags.update({numbers | length + loop.index: j}) %}{% endfor %}
+  {% set stratified = plan.strata | length > 0 or plan.period is not none %}
+  {% set carried = ['metric_index, metric_name, segment_name, segment_level, control, mismatch, fault, notes, note_codes'] %}
+  {% for columns, needed in {
+    'mismatch_df': method.planned,
+    'split_statistic, split_df, split_stratum, later_notes, later_codes': stratified,
+    'due_day': plan.metrics | selectattr('due') | list,
+    'stalled_day': plan.metrics | selectattr('stalled') | list,
+    'switcher_share': plan.switched and not plan.accepts_switchers,
+  }.items() if needed %}
+    {% do carried.append(columns) %}
+  {% endfor %}
   {% do return({
+    'stratified': stratified,
+    'floored': method.se_type == 'auto',
+    'size': 'effective_n' if stratified else 'n',
     'numbers': numbers,
     'outcomes': numbers[:outcomes | max],
     'covariates': covariates,
@@ -26,7 +40,7 @@
     'pivots': covariates + flags | list,
     'all': numbers + flags | list,
     'most_variants': cuped_sql._schemas().limits.variants,
-    'carried': 'metric_index, metric_name, segment_name, segment_level, control, mismatch, fault, notes, note_codes',
+    'carried': carried | join(', '),
     'comparison': 'fit, target, treatment, assigned_control, assigned_treatment',
   }) %}
 {% endmacro %}
@@ -69,31 +83,52 @@ greatest(1e-12, {{ rows }} / {{ 2 ** 53 }})
 
 {#- From cuped_checked to cuped_scatter: row i of each variant's centred cross-products, as s_1, s_2...
 
+    Each variant's rows are repeated for every `target`, the variant that is compared with control. With strata
+    the two have a fit of their own. Its first cell stays whatever its variant, so that every fit gives a result.
+
     Each column is divided by a power of two near its size. That costs no digits, and it leaves the
     later steps far from overflow and underflow whatever the units are. -#}
 {% macro _matrix_ctes(d, shape) -%}
-{%- set fit = 'over (partition by metric_index, segment, segment_value)' %}
+{%- set fit = 'over (partition by metric_index, segment, segment_value, target)' %}
+{%- set of_target = cuped_sql._group_window(d, 'metric_index, targets.i') %}
+{%- set in_fit = 'case when arm in (target, control_arm) then {0} end' if shape.stratified else '{0}' %}
 {%- set products = cuped_sql._filled_products(shape) %}
+{%- set columns = shape.comparison ~ ', arm, control_arm, outcomes, i'
+  ~ (', period, stratum' if shape.stratified else '') ~ (', is_even' if shape.floored else '') %}
 {%- set log2_of_e, totals, scales = 1.4427, {}, {} %}
 {%- for j in shape.all %}
   {%- set filled = ' + fill_{0} * absent_{0}'.format(j) if j in shape.covariates else '' %}
   {%- do totals.update({j: 'absent_' ~ shape.flags[j] if j in shape.flags else 'sum_' ~ j ~ filled}) %}
   {%- do scales.update({j: '1' if j in shape.flags else 'scale_' ~ j}) %}
 {%- endfor -%}
+cuped_pairs as {{ d.step_hint }}(
+  select
+    cells.*,
+    targets.i as target,
+    max(case when arm = targets.i and arms <= {{ shape.most_variants }} and arm <> control_arm then variant end)
+      {{ of_target }} as treatment,
+    max(case when arm = targets.i then variant_rows end) {{ of_target }} as assigned_treatment,
+    max(case when arm = control_arm then variant_rows end) {{ of_target }} as assigned_control
+  from cuped_checked as cells cross join {{ cuped_sql._integers(d, 1, shape.most_variants) }} as targets
+  where targets.i = case
+    when arms not between 2 and {{ shape.most_variants }} then 1
+    when targets.i <= arms and targets.i <> control_arm then targets.i
+  end{{ ' and (arm in (targets.i, control_arm) or cell = 1)' if shape.stratified }}
+),
 cuped_fits as {{ d.step_hint }}(
   select
     *,
   {%- for j in shape.covariates %}
     case when numbers >= {{ j }} then n - count_{{ j }} else 0 end as absent_{{ j }},
-    coalesce(sum(sum_{{ j }}) {{ fit }} / nullif(sum(count_{{ j }}) {{ fit }}, 0), 0) as fill_{{ j }},
+    coalesce(sum({{ in_fit.format('sum_' ~ j) }}) {{ fit }} / nullif(sum({{ in_fit.format('count_' ~ j) }}) {{ fit }}, 0), 0) as fill_{{ j }},
   {%- endfor %}
   {%- for j in shape.numbers %}
     {%- set size = 'sqrt(abs(sum(product_{0}_{0}) {1})) + case when outcomes >= {0} then abs(shift_{0}) else 0 end'.format(j, fit) %}
     case when fault is null then coalesce(power(2, floor({{ log2_of_e }} * ln(nullif({{ size }}, 0)))), 1) else 1 end as scale_{{ j }},
   {%- endfor %}
     dense_rank() over (order by metric_index, segment, segment_value) as fit,
-    fault is null and n > 0 as usable
-  from cuped_checked
+    fault is null and n > 0{{ ' and arm in (target, control_arm)' if shape.stratified }} as usable
+  from cuped_pairs
 ),
 cuped_gram as {{ d.step_hint }}(
   select
@@ -103,8 +138,10 @@ cuped_gram as {{ d.step_hint }}(
       'mismatch': "case when coalesce(fault, '') not in ('no_rows', 'too_many_variants', 'null_units', 'repeated_units',"
         ~ " 'unplanned_variant') then mismatch end",
     }) }},
-    fit, variant, arm, arms, control_arm, outcomes, i,
-    case when counted then n_rows end as assigned_rows,
+    {{ columns }},
+  {%- if shape.floored %}
+    case when not usable then 0 {%- for j in shape.outcomes %} when i = {{ j }} then cube_{{ j }}{% endfor %} else 0 end as cubes,
+  {%- endif %}
     case when usable then n else 0 end as n,
     case i {%- for j in shape.numbers %} when {{ j }} then label_{{ j }}{% endfor %} end as label,
     case i {%- for j in shape.numbers %} when {{ j }} then scale_{{ j }}{% endfor %} else 1 end as scale,
@@ -120,7 +157,15 @@ cuped_gram as {{ d.step_hint }}(
 cuped_scatter as {{ d.step_hint }}(
   select
     {{ shape.carried }},
-    fit, variant, arm, arms, control_arm, outcomes, i, assigned_rows, n, label, scale, shift / scale as shift,
+    {{ columns }}, n, label, scale, shift / scale as shift,
+  {%- if shape.floored %}
+    {#- Cubes that have overflowed count as extreme skew. #}
+    case
+      when not abs(cubes) < {{ d.number.format('1e308') }} then 1e9
+      when power(abs(cubes), 1e0 / 3) > {{ d.number.format('1e-60') }} * scale then cubes / scale / scale / scale
+      else 0
+    end as cubes,
+  {%- endif %}
     {{ d.flush_scaled.format('coalesce(total / nullif(n, 0) / scale, 0)') }} as centre,
     abs(case i {%- for j in shape.all %} when {{ j }} then {{ d.flush_scaled.format('g_' ~ j ~ ' / scale') }}{% endfor %} end) as squares,
     {{ cuped_sql._rounding('n') }} as rounding

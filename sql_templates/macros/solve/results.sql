@@ -1,8 +1,10 @@
 {#- The CTEs from the input to cuped_tested. `method` holds the spec's options that the moments do not need. -#}
-{% macro _analysis_ctes(d, plan, method) -%}
-{%- set shape = cuped_sql._matrix_shape(plan) -%}
+{% macro _analysis_ctes(d, plan, method, shape) -%}
 {{ cuped_sql._health_ctes(d, plan, method, shape) }},
 {{ cuped_sql._matrix_ctes(d, shape) }},
+{%- if shape.stratified %}
+{{ cuped_sql._strata_ctes(d, shape) }},
+{%- endif %}
 {{ cuped_sql._solve_ctes(d, method, shape) }},
 {{ cuped_sql._effects_ctes(d, method, shape) }},
 {{ cuped_sql._distribution_ctes(d, plan, method, shape) }}
@@ -11,10 +13,12 @@
 
 {#- The result rows. cuped_estimates is what the solve hands to the readout, in the metrics' own units. -#}
 {% macro _results_query(d, plan, method) -%}
+{%- set shape = cuped_sql._matrix_shape(plan, method) %}
+{%- set split = cuped_sql._split_results(d, shape) %}
 {%- set untested = ([] if plan.segments else ['heterogeneity_p_value'])
   + ([] if plan.metrics | selectattr('covariates') | list else ['overall_balance']) %}
 {%- set unsettled = cuped_sql._literal(d, '; several covariates go with the variant here. Use fewer, or from_moments') -%}
-with {{ cuped_sql._analysis_ctes(d, plan, method) }},
+with {{ cuped_sql._analysis_ctes(d, plan, method, shape) }},
 cuped_estimates as {{ d.step_hint }}(
   select
     metric_index, fit, target, metric_name as metric, segment_name as segment, segment_level as segment_value, treatment as variant,
@@ -39,15 +43,19 @@ cuped_estimates as {{ d.step_hint }}(
   {%- endfor %}
     effect * unit_size as estimate,
     effect_error * unit_size as std_error,
-    sqrt(abs(control_variance)) * unit_size as control_error,
+    case when control_variance >= 0 then sqrt(control_variance) end * unit_size as control_error,
     coalesce({{ d.flush_scaled.format('covariance / effect_error / nullif(sqrt(abs(control_variance)), 0)') }}, 0) as control_correlation,
     plain_estimate * unit_size as plain_estimate,
     plain_error * unit_size as plain_error,
-    status as solved_status, 1 as floor_factor, '' as first_due, '' as stalled_on, 0 as switcher_share, df, p_value, critical, theta, borrowed_variance,
+    status as solved_status, df, p_value, critical, theta, borrowed_variance, floor_factor,
+  {%- for name, day in {'first_due': 'due_day', 'stalled_on': 'stalled_day'}.items() %}
+    {{ cuped_sql._day_text(d, day) if day in shape.carried else "''" }} as {{ name }},
+  {%- endfor %}
+    {{ 'switcher_share' if 'switcher_share' in shape.carried else '0 as switcher_share' }},
     coalesce(unused_covariates, '') as unused_covariates,
-    srm_p_value, balance_p_value as balance_tail, heterogeneity_p_value as heterogeneity_tail,
-    notes || case when status = 'confounded' then {{ unsettled }} else '' end as metric_notes,
-    coalesce(',' || fault, note_codes) as metric_note_codes
+    {{ split.srm_p_value }} as srm_p_value, balance_p_value as balance_tail, heterogeneity_p_value as heterogeneity_tail,
+    {{ split.notes }} || case when status = 'confounded' then {{ unsettled }} else '' end as metric_notes,
+    coalesce(',' || fault, {{ split.codes }}) as metric_note_codes
   from cuped_tested
 ),
 {{ cuped_sql._readout_select(d, method, untested) }}
@@ -55,10 +63,21 @@ order by metric_index, family, fit, target
 {%- endmacro %}
 
 
+{#- A day such as 20260328 as text. It is empty for none, for the day that stands for never, and beside a fault. -#}
+{% macro _day_text(d, day) -%}
+{%- set digits = 'cast(cast({0} as bigint) as {1})'.format(day, d.types.text) -%}
+case when fault is null and {{ day }} < 99991231
+      then substr({{ digits }}, 1, 4) || '-' || substr({{ digits }}, 5, 2) || '-' || substr({{ digits }}, 7, 2) else '' end
+{%- endmacro %}
+
+
 {#- The variants for which a check's p-value is below the threshold, or cannot be computed. -#}
 {% macro _failed_checks_query(d, plan, method, check, threshold) -%}
-with {{ cuped_sql._analysis_ctes(d, plan, method) }}
-select treatment as variant, n_c as n_control, n_t as n_treatment, {{ check }}, nullif(substr(notes, 3), '') as notes
+{%- set shape = cuped_sql._matrix_shape(plan, method) %}
+{%- set split = cuped_sql._split_results(d, shape) %}
+{%- set p_value = split.get(check, check) -%}
+with {{ cuped_sql._analysis_ctes(d, plan, method, shape) }}
+select treatment as variant, n_c as n_control, n_t as n_treatment, {{ p_value }} as {{ check }}, nullif(substr({{ split.notes }}, 3), '') as notes
 from cuped_tested
-where coalesce({{ check }}, 0) < {{ cuped_sql._float_literal(d, cuped_sql._checked(cuped_sql._schemas().experiment.properties.alpha, threshold, 'threshold')) }}
+where coalesce({{ p_value }}, 0) < {{ cuped_sql._float_literal(d, cuped_sql._checked(cuped_sql._schemas().experiment.properties.alpha, threshold, 'threshold')) }}
 {%- endmacro %}

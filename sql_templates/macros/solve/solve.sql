@@ -1,7 +1,6 @@
-{#- From cuped_scatter to cuped_solved. This is cuped_sql/stats/fit.py in SQL.
+{#- From cuped_scatter, or with strata cuped_absorbed, to cuped_solved. This is cuped_sql/stats/fit.py in SQL.
 
-    Each variant's rows are repeated for every `target`, the variant that is compared with control, and
-    for several jobs that all take the same steps:
+    Each variant's rows are repeated for several jobs that all take the same steps:
       adjusted  the fit. Its matrix adds up the cross-products within variants.
       plain     the same, with no covariate partialled out.
       balance   the Wald test. Its matrix is that of the target and control as one group.
@@ -12,28 +11,19 @@
     scans the input once. That is why rows meet through windows and constant lists, never self-joins. -#}
 {% macro _solve_ctes(d, method, shape) -%}
 {%- set across = cuped_sql._group_window(d, 'task, i') %}
-{%- set of_target = cuped_sql._group_window(d, 'metric_index, targets.i') %}
 {%- set sides = {'t': 'target', 'c': 'control_arm'} %}
 {%- set adjusts = shape.pivots and method.estimator != 'unadjusted' %}
 {%- set passes = 2 if adjusts and shape.covariates | length > 1 else 1 %}
 {%- set jobs = [[0, "'adjusted'"], [1, "'plain'"], [2, "'balance'"], [3, "'overall'"]] %}
-{%- set counted = "case when job = 'overall' and n < 2 then 0 else n end" %}
+{%- set counted = "case when job = 'overall' and n < 2 then 0 else " ~ shape.size ~ ' end' %}
 {%- set columns = shape.comparison ~ ', job, task, arm, control_arm, outcomes, i, n, label, scale, shift, noise, rounding,'
-  ~ '\n    n_t, n_c, n_all, offset_t, offset_c, offset_own, mean_noise_t, mean_noise_c, s_' ~ shape.all | join(', s_') -%}
-cuped_pairs as {{ d.step_hint }}(
-  select
-    cuped_scatter.*,
-    targets.i as target,
-    max(case when arm = targets.i and arms <= {{ shape.most_variants }} and arm <> control_arm then variant end)
-      {{ of_target }} as treatment,
-    max(case when arm = targets.i then assigned_rows end) {{ of_target }} as assigned_treatment,
-    max(case when arm = control_arm then assigned_rows end) {{ of_target }} as assigned_control
-  from cuped_scatter cross join {{ cuped_sql._integers(d, 1, shape.most_variants) }} as targets
-  where targets.i = case
-    when arms not between 2 and {{ shape.most_variants }} then 1
-    when targets.i <= arms and targets.i <> control_arm then targets.i
-  end
-),
+  ~ '\n    n_t, n_c, pooled_divisor, offset_t, offset_c, offset_own, mean_noise_t, mean_noise_c'
+  ~ (', effective_n, effective_n_t, effective_n_c, centred_df, df_share' if shape.stratified else '') %}
+{%- set entries = [] %}
+{%- for prefix in ['s'] + (['e', 'p'] + (['a'] if shape.floored else []) if shape.stratified else []) %}
+  {%- for j in shape.all %}{% do entries.append(prefix ~ '_' ~ j) %}{% endfor %}
+{%- endfor %}
+{%- set columns = columns ~ ', ' ~ entries | join(', ') -%}
 cuped_jobs as {{ d.step_hint }}(
   select
     *,
@@ -43,7 +33,8 @@ cuped_jobs as {{ d.step_hint }}(
     sqrt(rounding * squares) as noise
   from (
     select *, (fit * {{ shape.most_variants }} + target) * {{ jobs | length }} + job_index as task
-    from cuped_pairs cross join {{ cuped_sql._values(d, jobs if adjusts else jobs[:-1], 'jobs', ['job_index', 'job']) }}
+    from {{ 'cuped_absorbed' if shape.stratified else 'cuped_scatter' }}
+    cross join {{ cuped_sql._values(d, jobs if adjusts else jobs[:-1], 'jobs', ['job_index', 'job']) }}
     where case job when 'plain' then i <= outcomes when 'balance' then arm in (target, control_arm) else true end
   ) as tasks
 ),
@@ -53,14 +44,24 @@ cuped_pooled as {{ d.step_hint }}(
   {%- for side, arm in sides.items() %}
     {%- set own = 'sum(case when arm = ' ~ arm ~ ' then {0} else 0 end) ' ~ across %}
     {{ own.format('n') }} as n_{{ side }},
+    {%- if shape.stratified %}
+    {{ own.format('effective_n') }} as effective_n_{{ side }},
+    {%- endif %}
     {{ own.format('offset_own') }} as offset_{{ side }},
     {{ own.format('rounding * sqrt(squares / greatest(n, 1))') }} as mean_noise_{{ side }},
   {%- endfor %}
-    sum(n) {{ across }} as n_all,
+  {%- for alias, sql in cuped_sql._skewness_sums(shape, across).items() if shape.floored %}
+    {{ sql }} as {{ alias }},
+  {%- endfor %}
+    sum({{ shape.size }}) {{ across }} * {{ 'sum(strata_df) ' ~ across if shape.stratified else '(sum(n) ' ~ across ~ ' - 1)' }} as pooled_divisor,
     min(arm) {{ across }} as first_arm,
     sqrt({{ cuped_sql._rounding('sum(n) ' ~ across) }} * sum(squares) {{ across }}) as pooled_noise
   {%- for j in shape.all %},
-    sum(s_{{ j }} + n_between * offset_own * centre_{{ j }}) {{ across }} as pooled_{{ j }}
+    {%- if shape.stratified %}
+    sum(case when job = 'balance' then r_{{ j }} when job = 'overall' and smaller_n > 1 then p_{{ j }} else s_{{ j }} end)
+    {%- else %}
+    sum(s_{{ j }} + n_between * offset_own * centre_{{ j }})
+    {%- endif %} {{ across }} as pooled_{{ j }}
   {%- endfor %}
   from cuped_jobs
 ),
@@ -68,11 +69,15 @@ cuped_allowed_0 as {{ d.step_hint }}(
   select
     {{ shape.carried }},
     {{ columns }}, pooled_noise, pooled_{{ shape.all | join(', pooled_') }},
+  {%- if shape.floored %}
+    {{ cuped_sql._floor_share(d, shape) }} as floor_share,
+  {%- endif %}
     case when i > outcomes{{ " and job = 'balance'" if not adjusts }} then 1 else 0 end as allowed_0,
     case when case i {%- for j in shape.all %} when {{ j }} then pooled_{{ j }}{% endfor %} end > pooled_noise * pooled_noise then 1 else 0 end as varies
   from cuped_pooled
   where job in ('adjusted', 'plain') or arm = first_arm
 ),
+{%- set columns = columns ~ (', floor_share' if shape.floored else '') %}
 {%- for pass in range(passes) %}
   {%- set carried = shape.carried ~ ',\n    ' ~ columns ~ ', pooled_noise, varies, allowed_' ~ pass
     ~ ('' if loop.last else ', pooled_' ~ shape.all | join(', pooled_')) %}

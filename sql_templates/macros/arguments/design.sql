@@ -1,0 +1,68 @@
+{#- The planned split, the strata and the caps, as in cuped_sql/spec/design.py and moments/plan.py. -#}
+
+{#- `weights` is the planned split in each period, `starts` the times at which it changes, and `planned` its variants. -#}
+{% macro _read_allocation(spec) %}
+  {% set periods = [{'weights': spec.allocation}] if spec.allocation is mapping else spec.allocation or [] %}
+  {% set planned = [] %}
+  {% for period in periods %}
+    {% set place = 'allocation[' ~ loop.index0 ~ ']' %}
+    {% if not period.weights.values() | sum %}
+      {% do cuped_sql._refuse(place ~ '.weights', 'these are all 0. Give some variant a weight.') %}
+    {% elif not loop.first and period['from'] <= loop.previtem['from'] %}
+      {% do cuped_sql._refuse(place ~ '.from', 'this is not after ' ~ loop.previtem['from'] ~ '. List them in order.') %}
+    {% endif %}
+    {% do planned.extend(period.weights | reject('in', planned) | list) %}
+  {% endfor %}
+  {% if planned | length == 1 %}
+    {% do cuped_sql._refuse('allocation', 'one variant is not a split. Give a weight for every variant.') %}
+  {% endif %}
+  {% do return({
+    'weights': periods | map(attribute='weights') | list,
+    'starts': periods[1:] | map(attribute='from') | list,
+    'planned': planned,
+  }) %}
+{% endmacro %}
+
+
+{#- By default the day of assignment, if the input has it. -#}
+{% macro _read_strata(d, input, spec) %}
+  {% if spec.strata is none %}
+    {% set day, time = cuped_sql._marker(d, input, 'cuped_assigned_on'), cuped_sql._marker(d, input, 'cuped_assigned_at') %}
+    {% do return([day] if day else [{'label': 'cuped_assigned_on', 'sql': d.date.format(time.sql), 'kind': 'date'}] if time else []) %}
+  {% endif %}
+  {% set strata = [] %}
+  {% for stratum in spec.strata %}
+    {% set place = 'strata[' ~ loop.index0 ~ ']' %}
+    {% if stratum == spec.variant %}{% do cuped_sql._refuse(place, 'within one variant there is nothing to compare. Remove it.') %}{% endif %}
+    {% do strata.append(cuped_sql._key_column(d, input, place, stratum)) %}
+  {% endfor %}
+  {% do return(strata) %}
+{% endmacro %}
+
+
+{#- Each unit's place in the schedule. An input that is not built yet is taken to have its time. -#}
+{% macro _read_period(d, input, spec) %}
+  {% if not spec.starts %}{% do return(none) %}{% endif %}
+  {% if spec.strata == [] %}
+    {% do cuped_sql._refuse('strata', 'a split that changes would bias a result with no strata. Remove this key.') %}
+  {% elif spec.cluster %}
+    {% do cuped_sql._refuse('allocation', 'a schedule counts units, and cannot test clusters.'
+      ~ ' Remove allocation, and give the period in which each cluster was assigned as strata.') %}
+  {% elif input.columns and 'cuped_local_time' not in input.spellings %}
+    {% do cuped_sql._refuse('allocation', "a schedule needs each unit's time of assignment."
+      ~ ' Build the input with cuped_sql.units, or give the period of each unit as strata and remove allocation.') %}
+  {% endif %}
+  {% set time = cuped_sql._column(d, input, 'allocation', 'cuped_local_time') %}
+  {% do return({'label': spec.starts | join(', '), 'sql': cuped_sql._period(d, time.sql, spec.starts), 'kind': 'integer'}) %}
+{% endmacro %}
+
+
+{#- The rule with all its keys. A number alone is the upper quantile. -#}
+{% macro _read_winsorize(place, rule) %}
+  {% if rule is number %}
+    {% do return({'lower': none, 'upper': rule, 'nonzero': false, 'covariates': true}) %}
+  {% elif rule and not (rule['lower'] or rule['upper']) %}
+    {% do cuped_sql._refuse(place, 'this caps nothing. Give upper, lower or both.') %}
+  {% endif %}
+  {% do return(rule) %}
+{% endmacro %}
