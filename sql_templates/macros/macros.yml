@@ -17,11 +17,12 @@ macros:
       |---|---|
       | `variant`, `control` | Required. The column of variants, and the value that the others are compared with. |
       | `metrics` | Required. By name, each with `value`, `per`, `covariates`, `missing`, `winsorize` and `better`. |
-      | `unit` | The id column, to check that each unit is on one row. |
+      | `unit` | The id column, to check that each unit is on one row. `'row'` if the rows have none. |
       | `segments` | Columns whose values each get a fit. |
-      | `allocation` | Planned weight by variant. Turns on the sample-ratio test. |
+      | `allocation` | Planned weight by variant, or a list of `from` and `weights`. Turns on the sample-ratio test. |
+      | `strata` | Columns within whose values variants are compared. By default the day of assignment that `units` gives; `[]` for none. |
       | `estimator` | `cuped` (default) or `unadjusted`. |
-      | `se_type` | `welch` (default) or `classical`. |
+      | `se_type` | `auto` (default: Welch with a floor for skew at uneven splits), `welch` or `classical`. |
       | `alpha` | Default 0.05. |
       | `correction` | `holm` (default), `bh`, `bonferroni` or `none`. |
       | `planned_units` | Where the always-valid interval is tightest. Default 100000. |
@@ -65,24 +66,26 @@ macros:
         description: Optional. Any of the arguments above as one mapping, like a spec's raw `source`.
 
   - name: test_one_row_per_unit
-    description: Fails for each id that is NULL or on several rows.
+    description: Fails for each id that is NULL, blank or on several rows.
     arguments:
       - {name: model, type: relation, description: The table of units.}
       - {name: column_name, type: column, description: The id column.}
 
   - name: test_no_sample_ratio_mismatch
-    description: Fails if the variants' counts are unlikely under the planned split, or a variant has no weight.
+    description: Fails if the variants' counts are unlikely under the planned split, overall or between strata, or a variant has no weight.
     arguments:
       - {name: model, type: relation, description: The table of units.}
       - {name: column_name, type: column, description: The variant column.}
-      - {name: allocation, type: any, description: Planned weight by variant.}
+      - {name: allocation, type: any, description: Planned weight by variant or a schedule of such weights.}
       - {name: threshold, type: any, description: A p-value below this fails. Default 0.001.}
+      - {name: strata, type: any, description: As in analyze.}
 
   - name: test_pre_period_balance
-    description: Fails for each variant whose covariate means differ from the control's, or cannot be compared.
+    description: Fails for each variant whose covariate means differ from the control's within strata, or cannot be compared.
     arguments:
       - {name: model, type: relation, description: The table of units.}
       - {name: column_name, type: column, description: The variant column.}
       - {name: control, type: any, description: The variant that the others are compared with.}
       - {name: covariates, type: any, description: Numeric columns fixed before assignment.}
       - {name: threshold, type: any, description: A p-value below this fails. Default 0.001.}
+      - {name: strata, type: any, description: As in analyze.}

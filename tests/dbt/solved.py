@@ -36,7 +36,9 @@ def compiled(dialect_name, table, names=(), **spec):
 
 
 def names_of(engine, table):
-    return list(engine.run(f"select * from {table} limit 0")[0])
+    """As they are stored. Snowflake's driver gives a name that needs no quotes in lower case."""
+    names = engine.run(f"select * from {table} limit 0")[0]
+    return [name.upper() if engine.name == "snowflake" and name.isidentifier() else name for name in names]
 
 
 def in_sql(engine, data, types=None, **spec):

@@ -51,6 +51,12 @@ def ramp_table(engine):
     return engine.load(ramp())
 
 
+def through_moments(engine, table, **spec):
+    dialect = Dialect(engine.name)
+    plan, _ = dialect.read_spec(described(table, names_of(engine, table)), SPEC | spec)
+    return cs.from_moments(experiment(table, **spec), engine.dicts(dialect.moments_query(plan))).to_dicts()
+
+
 def codes(row):
     return (row["note_codes"] or "").split(",")
 
@@ -244,6 +250,14 @@ def test_a_failed_balance_test_withholds_every_verdict(engine):
     assert [(row["verdict"], row["withheld_because"]) for row in rows] == [("withheld", "balance")] * 2
 
 
+def test_the_widest_metric_fits_a_select_list(postgres):
+    rng, names = np.random.default_rng(9), [f"x{i}" for i in range(25)]
+    data = ramp(300) | {name: rng.normal(size=300) for name in names} | {"cuped_switched": [0] * 300}
+    data |= {"cuped_due_y": [START.date(), *[None] * 299], "cuped_stalled_y": [START.date()] * 300}
+    metrics = {"y": {"per": "x", "winsorize": 0.9, "covariates": names}}
+    same_as_python(postgres, data, metrics=metrics, allocation=SCHEDULE)
+
+
 def test_ids_that_repeat_with_no_unit(engine):
     data = {name: shop(300)[name] for name in ("variant", "x", "y")}
     few, many = [0, 0, 0, *range(1, 298)], [each // 2 for each in range(300)]
@@ -257,12 +271,11 @@ def test_ids_that_repeat_with_no_unit(engine):
     for row in in_sql(engine, table):
         assert_no_result(row, "repeated_units")
         assert_says(row["notes"], '"account_id" looks like', "'row'")
+    with pytest.raises(cs.DataError, match="repeats add 150 rows"):
+        through_moments(engine, table)
     same_as_python(engine, table, unit="row")
 
 
 def test_python_finishes_moments_with_strata_and_a_schedule(engine):
-    table, dialect = ramp_table(engine), Dialect(engine.name)
-    spec = {"allocation": SCHEDULE, "estimator": "lin"}
-    plan, _ = dialect.read_spec(described(table, names_of(engine, table)), SPEC | spec)
-    results = cs.from_moments(experiment(table, **spec), engine.dicts(dialect.moments_query(plan)))
-    assert_same(results.to_dicts(), analyze(engine, table, **spec))
+    table, spec = ramp_table(engine), {"allocation": SCHEDULE, "estimator": "lin"}
+    assert_same(through_moments(engine, table, **spec), analyze(engine, table, **spec))

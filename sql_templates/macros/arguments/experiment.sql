@@ -41,6 +41,7 @@
     {% set hash = local_md5(cuped_sql._hashed_definition(design, name, hashed))[:16] %}
     {% do plan.metrics.append(dict(cuped_sql._read_metric(d, input, name, metric, plan.categories), hash=hash)) %}
   {% endfor %}
+  {% do plan.update({'ids': [] if spec.unit or spec.cluster else cuped_sql._id_like_columns(d, input, plan)}) %}
   {% do return((plan, spec)) %}
 {% endmacro %}
 
@@ -71,7 +72,7 @@
 
 {#- The columns that look like a unit's id and have no other use, as in cuped_sql/sources/ids.py. -#}
 {% macro _id_like_columns(d, input, plan) %}
-  {% set used, ids = [plan.variant] + plan.segments + plan.strata, [] %}
+  {% set used, ids = [plan.variant] + plan.segments + plan.strata + plan.categories, [] %}
   {% for metric in plan.metrics %}{% do used.extend(metric.outcomes + metric.covariates) %}{% endfor %}
   {% set taken = used | map(attribute='label') | map('lower') | list %}
   {% for name in cuped_sql._id_like_names(input.columns) if name.lower() not in taken %}
@@ -97,7 +98,6 @@
   {% for metric in plan.metrics if metric.categories %}
     {% do cuped_sql._refuse('metrics.' ~ metric.name ~ '.covariates', 'a category' ~ route) %}
   {% endfor %}
-  {% do plan.update({'ids': [] if method.unit else cuped_sql._id_like_columns(d, input, plan)}) %}
   {#- The solve takes one cell for each variant, so switchers that keep theirs must not form another. #}
   {% if plan.switched %}{% do plan.update({'switched': plan.switched ~ ' and ' ~ plan.variant.sql ~ ' is null'}) %}{% endif %}
   {% do return((plan, method)) %}

@@ -56,6 +56,25 @@
 {%- endmacro %}
 
 
+{#- For dbt, where nothing can run ahead of the scan: the repeats in the first of plan.ids that shows the rows not to be
+    units, or 0. The rule and its constants are those of cuped_sql/sources/ids.py. -#}
+{% macro _repeated_ids_select(d, plan) %}
+  {%- set flag_values, most_repeats = 2, 0.01 %}
+  select 0 as null_units, case
+  {%- for column in plan.ids %}
+    {%- set n_rows, named, ids = 'rows_' ~ loop.index, 'named_' ~ loop.index, 'ids_' ~ loop.index %}
+    when {{ ids }} > {{ flag_values }} and {{ named }} - {{ ids }} > {{ most_repeats }} * {{ n_rows }} then {{ named }} - {{ ids }}
+    when {{ ids }} > {{ flag_values }} and 2 * {{ named }} > {{ n_rows }} then 0
+  {%- endfor %}
+  else 0 end as repeated_rows
+  {%- for column in plan.ids %}
+  {{ 'from' if loop.first else 'cross join' }} (
+{{ cuped_sql._id_counts_query(d, plan.source, plan.variant, column) }}
+  ) as counts_{{ loop.index }} (rows_{{ loop.index }}, named_{{ loop.index }}, ids_{{ loop.index }})
+  {%- endfor %}
+{% endmacro %}
+
+
 {% macro _most_repeated_id_query(d, source, variant, column) -%}
 -- cuped-sql: the id with the most rows
 select {{ d.text.format(column.sql) }}, count(*)

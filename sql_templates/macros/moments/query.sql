@@ -94,6 +94,8 @@ cuped_units as (
   from cuped_inputs
   where variant is not null
 )
+{%- elif plan.ids %},
+cuped_units as ({{ cuped_sql._repeated_ids_select(d, plan) }})
 {%- endif %}
 select
   2 as format_version,
@@ -111,13 +113,13 @@ select
   {{ cuped_sql._literal(d, plan.strata | map(attribute='label') | join(' / ') or 'none') }} as strata,
   stratum,
   period,
-  {{ 'null_units, repeated_rows' if plan.unit else '0 as null_units, 0 as repeated_rows' }},
+  {{ 'null_units, repeated_rows' if plan.unit or plan.ids else '0 as null_units, 0 as repeated_rows' }},
   count(*) over (partition by m.i, segment_index) as n_cells,
   {{ d.double.format('n_rows') }} as n_rows
   {%- for name in names %},
   {{ d.double.format('coalesce(' ~ picks[name] ~ ', 0)' if picks[name] else '0') }} as {{ name }}
   {%- endfor %}
 from cuped_cells
-cross join cuped_constants{{ ' cross join cuped_units' if plan.unit }}
+cross join cuped_constants{{ ' cross join cuped_units' if plan.unit or plan.ids }}
 cross join {{ cuped_sql._integers(d, 1, sources | length) }} as m
 {%- endmacro %}

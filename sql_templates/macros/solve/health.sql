@@ -21,9 +21,6 @@ cuped_listed as (
   select *, coalesce(segment = 'all' and variant is not null, false) as counted
   from {{ cuped_sql._values(d, metrics, 'metrics', names_of_columns) }}
   left join cuped_moments on metric = metric_name
-  {%- if plan.ids %}
-  cross join ({{ cuped_sql._repeating_id_select(d, plan) }}) as ids
-  {%- endif %}
 ),
 cuped_totals as {{ d.step_hint }}(
   select
@@ -85,7 +82,7 @@ cuped_checked as {{ d.step_hint }}(
     case when wild is null then {{ later.sentences }} end as later_notes,
     {{ later.codes }} as later_codes,
     row_number() over (partition by metric_index, segment, segment_value order by arm) as cell,
-    {%- for alias, sql in cuped_sql._split_findings(d).items() %}
+    {%- for alias, sql in cuped_sql._split_findings().items() %}
     {{ sql }} as {{ alias }},
     {%- endfor %}
   {%- endif %}
@@ -99,7 +96,7 @@ cuped_checked as {{ d.step_hint }}(
     in_two / nullif(in_two + assigned, 0) as switcher_share,
   {%- endif %}
     {{ notes.codes }} as note_codes
-  from cuped_split
+  from {{ cuped_sql._ranked_strata(d) if shape.stratified else 'cuped_split' }}
   where case
     when arms = 0 then coalesce(segment, 'all') = 'all'
     when arms > {{ shape.most_variants }} then counted and arm = 1
@@ -107,25 +104,6 @@ cuped_checked as {{ d.step_hint }}(
   end
 )
 {%- endmacro %}
-
-
-{#- One row, whose repeating_id numbers the column of plan.ids that shows the rows not to be units, or is 0 or NULL.
-    The rule and its constants are those of cuped_sql/sources/ids.py. -#}
-{% macro _repeating_id_select(d, plan) %}
-  {%- set flag_values, most_repeats = 2, 0.01 %}
-  select case
-  {%- for column in plan.ids %}
-    {%- set n_rows, named, ids = 'rows_' ~ loop.index, 'named_' ~ loop.index, 'ids_' ~ loop.index %}
-    when {{ ids }} > {{ flag_values }} and {{ named }} - {{ ids }} > {{ most_repeats }} * {{ n_rows }} then {{ loop.index }}
-    when {{ ids }} > {{ flag_values }} and 2 * {{ named }} > {{ n_rows }} then 0
-  {%- endfor %}
-  end as repeating_id
-  {%- for column in plan.ids %}
-  {{ 'from' if loop.first else 'cross join' }} (
-{{ cuped_sql._id_counts_query(d, plan.source, plan.variant, column) }}
-  ) as counts_{{ loop.index }} (rows_{{ loop.index }}, named_{{ loop.index }}, ids_{{ loop.index }})
-  {%- endfor %}
-{% endmacro %}
 
 
 {#- The variant with this text. Failing that, the only one with its meaning: 0 finds 0.00, and true finds True. -#}
@@ -147,11 +125,11 @@ cuped_checked as {{ d.step_hint }}(
 {% macro _data_faults(d, plan, method, shape) %}
   {% set variant, unit = '"' ~ plan.variant.label ~ '"', '"' ~ (plan.unit.label if plan.unit else 'unit') ~ '"' %}
   {% set faults = [] %}
-  {% for column in plan.ids %}
-    {% do faults.append(('repeated_units', 'repeating_id = ' ~ loop.index, cuped_sql._literal(d,
-      '"' ~ column.label ~ "\" looks like a unit's id, but over 1% of the rows repeat one. Aggregate to one row per unit,"
-      ~ " or name it as cluster. If the rows were randomised one by one, set unit to their own id, or to 'row'"))) %}
-  {% endfor %}
+  {% if plan.ids %}
+    {% do faults.append(('repeated_units', 'repeated_rows > 0', cuped_sql._literal(d,
+      '"' ~ plan.ids | map(attribute='label') | join('" or "') ~ "\" looks like a unit's id, but over 1% of the rows repeat one."
+      ~ " Aggregate to one row per unit, or name it as cluster. If the rows were randomised one by one, set unit to their own id, or to 'row'"))) %}
+  {% endif %}
   {% for status, condition, note in [
     ('no_rows', 'arms = 0', 'no row has a variant in ' ~ variant ~ '. Check the filters and dates of the input'),
     ('too_many_variants', 'arms > ' ~ shape.most_variants,

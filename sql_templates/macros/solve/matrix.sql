@@ -88,7 +88,7 @@ greatest(1e-12, {{ rows }} / {{ 2 ** 53 }})
 
     Each column is divided by a power of two near its size. That costs no digits, and it leaves the
     later steps far from overflow and underflow whatever the units are. -#}
-{% macro _matrix_ctes(d, shape) -%}
+{% macro _matrix_ctes(d, plan, shape) -%}
 {%- set fit = 'over (partition by metric_index, segment, segment_value, target)' %}
 {%- set of_target = cuped_sql._group_window(d, 'metric_index, targets.i') %}
 {%- set in_fit = 'case when arm in (target, control_arm) then {0} end' if shape.stratified else '{0}' %}
@@ -103,13 +103,24 @@ greatest(1e-12, {{ rows }} / {{ 2 ** 53 }})
 {%- endfor -%}
 cuped_pairs as {{ d.step_hint }}(
   select
-    cells.*,
+    {{ cuped_sql._carried_columns(shape, {
+      'segment_name': "coalesce(segment, 'all')",
+      'segment_level': "coalesce(segment_value, 'all')",
+      'mismatch': "case when coalesce(fault, '') not in ('no_rows', 'too_many_variants', 'null_units', 'repeated_units',"
+        ~ " 'unplanned_variant') then mismatch end",
+    }) }},
+    segment, segment_value, arm, control_arm, outcomes, numbers, period, stratum{{ ', is_even' if shape.floored }},
+    {#- Only what is needed goes on, as the widest metrics come close to Postgres's limit on columns. #}
+  {%- for name in cuped_sql._moments_columns(plan) if name.startswith(('shift_', 'count_', 'sum_', 'product_', 'gap_', 'cube_')) %}
+    {{- '\n   ' if loop.first }} {{ name }},
+  {%- endfor %}
+    n{% for j in shape.numbers %}, label_{{ j }}, nulls_{{ j }}{% endfor %},
     targets.i as target,
     max(case when arm = targets.i and arms <= {{ shape.most_variants }} and arm <> control_arm then variant end)
       {{ of_target }} as treatment,
     max(case when arm = targets.i then variant_rows end) {{ of_target }} as assigned_treatment,
     max(case when arm = control_arm then variant_rows end) {{ of_target }} as assigned_control
-  from cuped_checked as cells cross join {{ cuped_sql._integers(d, 1, shape.most_variants) }} as targets
+  from cuped_checked cross join {{ cuped_sql._integers(d, 1, shape.most_variants) }} as targets
   where targets.i = case
     when arms not between 2 and {{ shape.most_variants }} then 1
     when targets.i <= arms and targets.i <> control_arm then targets.i
@@ -132,12 +143,7 @@ cuped_fits as {{ d.step_hint }}(
 ),
 cuped_gram as {{ d.step_hint }}(
   select
-    {{ cuped_sql._carried_columns(shape, {
-      'segment_name': "coalesce(segment, 'all')",
-      'segment_level': "coalesce(segment_value, 'all')",
-      'mismatch': "case when coalesce(fault, '') not in ('no_rows', 'too_many_variants', 'null_units', 'repeated_units',"
-        ~ " 'unplanned_variant') then mismatch end",
-    }) }},
+    {{ shape.carried }},
     {{ columns }},
   {%- if shape.floored %}
     case when not usable then 0 {%- for j in shape.outcomes %} when i = {{ j }} then cube_{{ j }}{% endfor %} else 0 end as cubes,

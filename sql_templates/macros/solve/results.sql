@@ -1,7 +1,7 @@
 {#- The CTEs from the input to cuped_tested. `method` holds the spec's options that the moments do not need. -#}
 {% macro _analysis_ctes(d, plan, method, shape) -%}
 {{ cuped_sql._health_ctes(d, plan, method, shape) }},
-{{ cuped_sql._matrix_ctes(d, shape) }},
+{{ cuped_sql._matrix_ctes(d, plan, shape) }},
 {%- if shape.stratified %}
 {{ cuped_sql._strata_ctes(d, shape) }},
 {%- endif %}

@@ -1,5 +1,5 @@
 {#- Whether the units were split as planned, and alike in every stratum: cuped_sql/readout/split.py and the tests
-    that it takes from stats/checks.py. The three macros give columns, as alias -> expression, for three steps in turn.
+    that it takes from stats/checks.py. Counts, statistics and findings are the columns of three steps in turn.
     A row of the moments is one variant in one stratum, and there is none where a variant has no units. -#}
 
 {% macro _split_counts(d, shape) %}
@@ -76,10 +76,18 @@ case when stratum = '(missing)' then 1 else 0 end, {{ d.try_double.format('strat
 {% endmacro %}
 
 
-{% macro _split_findings(d) %}
+{% macro _ranked_strata(d) -%}
+(
+    select *, row_number() over (partition by metric_index order by sharpness desc nulls last, period, {{ cuped_sql._stratum_order(d) }}) as sharpness_rank
+    from cuped_split
+  ) as ranked
+{%- endmacro %}
+
+
+{% macro _split_findings() %}
   {% do return({
     'split_df': 'round(sum(case when counted then period_df * n_rows / period_rows end) over (partition by metric_index))',
-    'split_stratum': 'first_value(stratum) over (partition by metric_index order by sharpness desc nulls last, period, ' ~ cuped_sql._stratum_order(d) ~ ')',
+    'split_stratum': 'max(case when sharpness_rank = 1 then stratum end) over (partition by metric_index)',
   }) %}
 {% endmacro %}
 
