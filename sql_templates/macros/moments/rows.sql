@@ -59,12 +59,15 @@ cuped_inputs as {{ hint }}(
 {#- Per winsorized input: its two caps, and 1 if they make a column constant that does vary.
     Such caps are an error for an outcome. A covariate gets its extremes instead, and so keeps its values. -#}
 {% macro _caps_select(d, scan) -%}
+{%- set found = [] -%}
   select
   {%- for input in scan.inputs.values() if input.winsorize %}
     {%- set rule, c = input.winsorize, 'c' ~ input.at %}
-    {%- set low, high, caps = 'min(' ~ c ~ ')', 'max(' ~ c ~ ')', [] %}
+    {%- set low, high, caps = 'low_' ~ input.at, 'high_' ~ input.at, [] %}
+    {%- do found.append('min({0}) as {1}, max({0}) as {2}'.format(c, low, high)) %}
     {%- for level, extreme in [(rule.lower, low), (rule.upper, high)] %}
-      {%- do caps.append(d.quantile.format('nullif(' ~ c ~ ', 0)' if rule.nonzero else c, d.fraction | format(level)) if level else extreme) %}
+      {%- do caps.append('q_' ~ extreme if level else extreme) %}
+      {%- if level %}{% do found.append(d.quantile.format('nullif(' ~ c ~ ', 0)' if rule.nonzero else c, d.fraction | format(level)) ~ ' as ' ~ caps[-1]) %}{% endif %}
     {%- endfor %}
     {%- set flat = '{0} < {1} and {2} = {3}'.format(low, high, cuped_sql._capped(rule, low, *caps), cuped_sql._capped(rule, high, *caps)) %}
     {%- for name, extreme in [('lower_cap', low), ('cap', high)] %}
@@ -72,8 +75,12 @@ cuped_inputs as {{ hint }}(
     {%- endfor %}
     case when {{ flat }} then 1 else 0 end as flat_{{ input.at }}{{ ',' if not loop.last }}
   {%- endfor %}
-  from cuped_inputs
-  where variant is not null
+  from (
+    select
+      {{ found | join(',\n      ') }}
+    from cuped_inputs
+    where variant is not null
+  ) as quantiles
 {%- endmacro %}
 
 
