@@ -16,6 +16,7 @@
     'double': 'cast({0} as double)',
     'boolean_to_double': 'cast({0} as double)',
     'unknown_to_double': 'cast({0} as double)',
+    'cube': 'cast({0} as double) * {0} * {0}',
     'text': "case when typeof({0}) in ('double', 'float') then regexp_replace(cast({0} as string), '[.]0$', '')"
             ~ ' else cast({0} as string) end',
     'float_bits': "case typeof({0}) when 'double' then 53 when 'float' then 24 end",
