@@ -56,7 +56,7 @@
 
 {#- A date as a number such as 20260328, which can travel with the sums. -#}
 {% macro _day_number(date) -%}
-extract(year from {{ date }}) * 10000 + extract(month from {{ date }}) * 100 + extract(day from {{ date }})
+date_part('year', {{ date }}) * 10000 + date_part('month', {{ date }}) * 100 + date_part('day', {{ date }})
 {%- endmacro %}
 
 
