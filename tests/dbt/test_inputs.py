@@ -77,7 +77,9 @@ def test_every_kind_of_input(request, tmp_path, target):
     project = {"name": "inputs", "profile": "inputs", "vars": {"table": table}}
     files = {
         "dbt_project.yml": json.dumps(project | {"models": {"+materialized": "table"}}),
-        "profiles.yml": json.dumps({"inputs": {"target": "it", "outputs": {"it": output | {"type": target}}}}),
+        "profiles.yml": json.dumps(
+            {"inputs": {"target": "it", "outputs": {"it": output | {"type": target}}}}
+        ),
         "packages.yml": json.dumps({"packages": [{"local": str(ROOT / "sql_templates")}]}),
         "models/tests.yml": TESTS,
     } | {f"models/{name}.sql": sql for name, sql in MODELS.items()}
