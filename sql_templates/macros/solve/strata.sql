@@ -23,8 +23,8 @@ cuped_gaps as {{ d.step_hint }}(
   {%- endfor %}
   from cuped_scatter
 ),
-{#- `once` makes a stratum's cells count as one in a sum. #}
-{%- set once = 'n / stratum_n * information' %}
+{#- `once` counts each stratum once. One that lacks the target has no information. #}
+{%- set once = 'case when arm = target then information else 0 end' %}
 cuped_differences as {{ d.step_hint }}(
   select
     *,
@@ -77,7 +77,7 @@ cuped_absorbed as {{ d.step_hint }}(
     {{ keys }},
     max(label) as label, max(scale) as scale, max(shift) as shift,
     sum(n) as n,
-    coalesce(1 / nullif(sum(error_weight * n), 0), 0) as effective_n,
+    coalesce(1 / nullif(sum(weight / nullif(n, 0) * weight), 0), 0) as effective_n,
     max(least(pair_t, pair_n - pair_t)) as smaller_n,
     sum(cell_df) as centred_df,
     coalesce(sum(n - n / stratum_n), 0) as strata_df,
