@@ -89,7 +89,7 @@ cuped_quadratics as {{ d.step_hint }}(
     {%- endfor %}
   {%- endfor %}
   {%- if shape.floored %}
-    max(floor_share) as floor_share,
+    max(squared_skewness) as squared_skewness,
   {%- endif %}
   {%- for side in sides %}
     power(sum(abs(error_{{ side }}) * noise), 2) as noise_{{ side }},
@@ -137,7 +137,7 @@ cuped_variances as {{ d.step_hint }}(
     {{ of_mean.format('pooled_t') }} as pooled_variance,
     {{ of_mean.format('pooled_tc') }} as pooled_covariance,
   {%- if shape.floored %}
-    {{ flush.format('max(floor_share)') }} as floor_share,
+    max(squared_skewness) as squared_skewness,
     sum(weight_t + weight_c - 2 * {{ flush.format('x_weights_tc') }}) as weights,
     sum(case arm {%- for side, arm in sides.items() %} when {{ arm }} then {{ beyond_noise.format(alike, side) }}{% endfor %} end)
       / sum(case when arm in (target, control_arm) then nu end) as spread,
@@ -174,7 +174,7 @@ cuped_borrowed as {{ d.step_hint }}(
   {%- else %}
     0 as floored, 0 as floored_c
   {%- endif %}
-  from cuped_variances
+  from {{ cuped_sql._with_floor_share(d, shape) if shape.floored else 'cuped_variances' }}
 ),
 cuped_judged as {{ d.step_hint }}(
   select

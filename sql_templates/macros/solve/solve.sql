@@ -30,6 +30,10 @@ cuped_jobs as {{ d.step_hint }}(
     case when job in ('balance', 'overall') then {{ counted }} else 0 end as n_between,
     centre - case when i > outcomes
       then sum({{ counted }} * centre) {{ across }} / greatest(sum({{ counted }}) {{ across }}, 1) else 0 end as offset_own,
+    {#- The balance test adds some of a smaller variant's own spread, as in cuped_sql/stats/checks.py. #}
+    {%- set own_spread, sizes, rows = 0.25, 'sum(' ~ shape.size ~ ') ' ~ across, 'sum(n) ' ~ across %}
+    case when job = 'balance' then coalesce({{ own_spread }} * (1 - {{ shape.size }} / nullif({{ sizes }}, 0)) * ({{ rows }} - 1)
+      * greatest(1 - {{ shape.size }} / nullif({{ rows }} - n, 0), 0) / nullif({{ 'centred_df' if shape.stratified else 'n - 1' }}, 0), 0) else 0 end as own_spread,
     sqrt(rounding * squares) as noise
   from (
     select *, (fit * {{ shape.most_variants }} + target) * {{ jobs | length }} + job_index as task
@@ -58,9 +62,9 @@ cuped_pooled as {{ d.step_hint }}(
     sqrt({{ cuped_sql._rounding('sum(n) ' ~ across) }} * sum(squares) {{ across }}) as pooled_noise
   {%- for j in shape.all %},
     {%- if shape.stratified %}
-    sum(case when job = 'balance' then r_{{ j }} when job = 'overall' and smaller_n > 1 then p_{{ j }} else s_{{ j }} end)
+    sum(case when job = 'balance' then r_{{ j }} + own_spread * e_{{ j }} when job = 'overall' and smaller_n > 1 then p_{{ j }} else s_{{ j }} end)
     {%- else %}
-    sum(s_{{ j }} + n_between * offset_own * centre_{{ j }})
+    sum((1 + own_spread) * s_{{ j }} + n_between * offset_own * centre_{{ j }})
     {%- endif %} {{ across }} as pooled_{{ j }}
   {%- endfor %}
   from cuped_jobs
@@ -70,14 +74,14 @@ cuped_allowed_0 as {{ d.step_hint }}(
     {{ shape.carried }},
     {{ columns }}, pooled_noise, pooled_{{ shape.all | join(', pooled_') }},
   {%- if shape.floored %}
-    {{ cuped_sql._floor_share(d, shape) }} as floor_share,
+    {{ cuped_sql._squared_skewness(d, shape) }} as squared_skewness,
   {%- endif %}
     case when i > outcomes{{ " and job = 'balance'" if not adjusts }} then 1 else 0 end as allowed_0,
     case when case i {%- for j in shape.all %} when {{ j }} then pooled_{{ j }}{% endfor %} end > pooled_noise * pooled_noise then 1 else 0 end as varies
   from cuped_pooled
   where job in ('adjusted', 'plain') or arm = first_arm
 ),
-{%- set columns = columns ~ (', floor_share' if shape.floored else '') %}
+{%- set columns = columns ~ (', squared_skewness' if shape.floored else '') %}
 {%- for pass in range(passes) %}
   {%- set carried = shape.carried ~ ',\n    ' ~ columns ~ ', pooled_noise, varies, allowed_' ~ pass
     ~ ('' if loop.last else ', pooled_' ~ shape.all | join(', pooled_')) %}
