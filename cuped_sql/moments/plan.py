@@ -95,7 +95,16 @@ def _marking(find: Resolver, prefix: str, name: str, metric: Metric) -> tuple[Co
         return ()
     totals = dict.fromkeys(total for outcome in metric.outcomes(name) for total in names_in(outcome))
     found = (find.marker((prefix + total)[:NAME_BYTES]) for total in totals)
-    return tuple(column for column in found if column)
+    return tuple(_as_date(find.dialect, column) for column in found if column)
+
+
+def _as_date(dialect: Dialect, column: Column) -> Column:
+    """In a file or a frame, a column of dates that are all NULL has any type."""
+    if column.kind in ("date", "unknown"):
+        return column
+    return Column(
+        column.label, dialect.record["date"].format(dialect.record["text"].format(column.sql)), "date"
+    )
 
 
 def _strata(find: Resolver, experiment: Experiment) -> tuple[Column, ...]:

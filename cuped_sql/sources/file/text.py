@@ -87,6 +87,12 @@ class TextFile:
         self.columns += [
             TextColumn(name, f"cuped_id_{at}", label_roles=["unit"]) for at, name in enumerate(ids)
         ]
+        named = {folded(column.name) for column in self.columns}
+        self.columns += [  # what units of raw tables carry, typed as an expression's columns are
+            TextColumn(name, f"cuped_marker_{at}", expression_type="text")
+            for at, name in enumerate(dict.fromkeys(map(folded, header)))
+            if name.startswith("cuped_") and name not in named
+        ]
         parts = []
         for (layout, _), members in groups.items():
             positions = [(column, layout.position(column.name, members[0])) for column in self.columns]

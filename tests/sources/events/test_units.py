@@ -99,6 +99,19 @@ def test_a_window_is_due_on_the_day_that_closes_it_or_never(engine, route):
     assert "cuped_due_z" not in found
 
 
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet"])
+@pytest.mark.parametrize("post_days", [5, 1])
+def test_saved_units_give_what_the_raw_tables_give(duck, tmp_path, form, post_days):
+    source = {"post_days": post_days, "enrol_until": "2026-03-12", "switchers": "drop"}
+    experiment = logs.spec(logs.load(duck, FRAMES), source, metrics={"revenue": {}})
+    units = routes.python(duck, experiment, logs.AS_OF).table.reset_index()
+    saved = {"frame": units, "csv": str(tmp_path / "units.csv"), "parquet": str(tmp_path / "units.parquet")}
+    units.to_csv(saved["csv"], index=False)
+    units.to_parquet(saved["parquet"])
+    found = cs.analyze(cs.Experiment.from_dict(experiment.to_dict() | {"source": saved[form]}))
+    logs.assert_same(found, cs.analyze(experiment, duck.connection, logs.AS_OF), but=("as_of", *logs.RUNNING))
+
+
 def test_without_a_warehouse_the_relation_names_its_markers():
     experiment = raw(source={"post_days": 2, "switchers": "drop"})
     markers = source_of(experiment, AS_OF).relation(Dialect("snowflake"), None).markers
