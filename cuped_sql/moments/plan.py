@@ -7,10 +7,9 @@ from cuped_sql.sources.base import Relation
 from cuped_sql.sources.columns import Column, Resolver
 from cuped_sql.spec import Experiment, Metric, names_in
 from cuped_sql.spec.design import Winsorize
-from cuped_sql.warehouse import Dialect, Warehouse
+from cuped_sql.warehouse import Dialect, Warehouse, macros
 
 ONE_GROUP = Column("all", "'all'", "text")
-NAME_BYTES = 63  # where Postgres cuts a name
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ def _marking(find: Resolver, prefix: str, name: str, metric: Metric) -> tuple[Co
     if not any(marker.startswith(prefix) for marker in find.markers):
         return ()
     totals = dict.fromkeys(total for outcome in metric.outcomes(name) for total in names_in(outcome))
-    found = (find.marker((prefix + total)[:NAME_BYTES]) for total in totals)
+    found = (find.marker(macros.marker_name(prefix, total)) for total in totals)
     return tuple(_as_date(find.dialect, column) for column in found if column)
 
 

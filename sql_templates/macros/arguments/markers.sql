@@ -7,12 +7,12 @@
 {% endmacro %}
 
 
-{#- The markers with this prefix of the columns that some outcomes are made of. Postgres cuts a name at 63 bytes. -#}
+{#- The markers with this prefix of the columns that some outcomes are made of. -#}
 {% macro _markers_of(d, input, prefix, outcomes) %}
   {% set markers = [] %}
   {% for outcome in outcomes %}
     {% for name in (cuped_sql._names_in(outcome.sql) if outcome is mapping else [outcome]) %}
-      {% set marker = cuped_sql._marker(d, input, (prefix ~ name)[:63]) %}
+      {% set marker = cuped_sql._marker(d, input, cuped_sql._marker_name(prefix, name)) %}
       {% if marker and marker not in markers %}{% do markers.append(marker) %}{% endif %}
     {% endfor %}
   {% endfor %}

@@ -304,6 +304,12 @@ left join {{ name }} on {{ name }}.unit_id = u.unit_id
 {% endmacro %}
 
 
+{#- Postgres cuts a name at 63 bytes. -#}
+{% macro _marker_name(prefix, name) %}
+  {% do return((prefix ~ name).encode()[:63].decode(errors='ignore')) %}
+{% endmacro %}
+
+
 {#- The columns through which the units tell an analysis what it cannot see in their values: name -> SQL.
 
       cuped_switchers     the spec's `switchers`, if it is set
@@ -311,7 +317,7 @@ left join {{ name }} on {{ name }}.unit_id = u.unit_id
                           9999-12-31 if that is after `end`
       cuped_stalled_NAME  the last day of a feed that has stalled -#}
 {% macro _markers(d, raw) %}
-  {% set longest_name, never = 63, cuped_sql._day_literal(d, '9999-12-31') %}
+  {% set never = cuped_sql._day_literal(d, '9999-12-31') %}
   {% set markers = {} %}
   {% if raw.get('switchers') %}
     {% do markers.update({'cuped_switchers': 'cast(' ~ cuped_sql._literal(d, raw.switchers) ~ ' as ' ~ d.types.text ~ ')'}) %}
@@ -321,11 +327,11 @@ left join {{ name }} on {{ name }}.unit_id = u.unit_id
     {% set past_end = ' when ' ~ closing ~ ' > ' ~ cuped_sql._day_literal(d, raw.end) ~ ' then ' ~ never if raw.get('end') else '' %}
     {% set due = 'case' ~ past_end ~ ' when ' ~ closing ~ ' >= ' ~ cuped_sql._cutoff_day(d, raw) ~ ' then ' ~ closing ~ ' end' %}
     {% for column in events.columns if column.name in raw.get('finished_only', []) %}
-      {% do markers.update({('cuped_due_' ~ column.name)[:longest_name]: d.date.format(due)}) %}
+      {% do markers.update({cuped_sql._marker_name('cuped_due_', column.name): d.date.format(due)}) %}
     {% endfor %}
   {% endfor %}
   {% for name, day in raw.get('stalled', {}).items() %}
-    {% do markers.update({('cuped_stalled_' ~ name)[:longest_name]: d.date.format(cuped_sql._literal(d, day))}) %}
+    {% do markers.update({cuped_sql._marker_name('cuped_stalled_', name): d.date.format(cuped_sql._literal(d, day))}) %}
   {% endfor %}
   {% do return(markers) %}
 {% endmacro %}

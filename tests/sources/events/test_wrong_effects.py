@@ -133,12 +133,13 @@ def test_many_switchers_are_withheld_until_the_spec_says_what_to_do(engine, rout
         )
 
 
-def test_a_stall_withholds_its_own_metric_alone(engine, route):
+@pytest.mark.parametrize("stalled", ["refunded", "払戻" * 9], ids=["short name", "54 bytes"])
+def test_a_stall_withholds_its_own_metric_alone(engine, route, stalled):
     assigned, events = daily_spend(HOUR)
     refunds = [(user, time, -amount) for user, time, amount in events if time < FIRST + 6 * DAY]
     columns = {
         name: {"from": "orders", "sum": "amount", "where": where}
-        for name, where in [("paid", "amount > 0"), ("refunded", "amount < 0")]
+        for name, where in [("paid", "amount > 0"), (stalled, "amount < 0")]
     }
     source, metrics = {"pre_days": 3, "columns": columns}, {name: {} for name in columns}
     experiment = raw(*tables(engine, assigned, events + refunds), source, metrics=metrics)
