@@ -1,5 +1,6 @@
 """The one way through: spec, source, plan, moments, readout."""
 
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -47,7 +48,7 @@ def from_moments(experiment: Experiment, rows: Any, as_of: date | str | None = N
     plan = make_plan(
         experiment, Dialect("duckdb"), Relation("", "the moments", markers=["cuped_local_time"]), None
     )
-    measured = from_stored(plan, rows, experiment)
+    measured = from_stored(replace(plan, running=source.running), rows, experiment)
     return Results(experiment, *tabulate(experiment, measured, (), source.as_of, source.running))
 
 
@@ -60,7 +61,7 @@ def analyze_source(source: Source[Any], connection: Any, *, repeated_look: bool 
     experiment, running = source.experiment, source.running or repeated_look
     with opened(source, connection) as (warehouse, relation):
         plan = make_plan(experiment, warehouse.dialect, relation, warehouse)
-        measured = measure(warehouse, plan, relation, experiment)
+        measured = measure(warehouse, replace(plan, running=running), relation, experiment)
         rows, notes = tabulate(experiment, measured, relation.notes, source.last_day, running)
     sizes = {cells.metric.name: input_sizes(cells) for cells in measured.cells}
     return Results(experiment, rows, notes, sql=(*relation.sent, *measured.sent), input_sizes=sizes)

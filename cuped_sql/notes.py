@@ -22,11 +22,13 @@ ON_THE_EXPERIMENT = {
     "empty_where": "the where of {place} matches no row from {first} to {last}: {where}",
     "mixed_clusters": "the sample-ratio test counts rows, as clusters hold several variants",
     "cr1_stands_in": "cr1 stands in for cr2 above {clusters:#cluster}, or fewer if they span many strata",
+    "old_method": "these rows were stored by release 0.1.0, which did not allow for traffic ramps, "
+    "unfinished windows or skew: if the tables still hold the data, run with --restate",
     "split_changed": "the split is not the same in every stratum, and changes most at {stratum}",
     "one_variant_strata": "{units:#unit} in strata with only one variant add nothing to the comparison",
     "withheld_sample_ratio": "no verdicts, as the split is not the planned one: look for a fault in "
     "assignment or logging, and give allocation as a schedule if the split was changed on purpose",
-    "withheld_switchers": "no verdicts, as over 1% of units were seen in two variants: check that the "
+    "withheld_switchers": "no verdicts, as too many units were seen in two variants: check that the "
     "assignments hold one experiment, then set switchers: first to keep them in their first variant",
     "withheld_balance": "no verdicts, as the variants differ in their covariates: check that assignment was "
     "random, that a split which changed has strata, and that no event after assignment, such as one in "

@@ -98,6 +98,10 @@ class History:
         if is_rerun and self._is_unknown(day):
             cause = f"the rows for {day} are from release 0.1.0 and another spec"
             raise DataError(f"output.table: {cause}. {RESTATE}")
+        has_open_windows = any("open_windows" in (row["note_codes"] or "") for row in present)
+        if is_rerun and has_open_windows and self.days[day][0]["format_version"] == 1:
+            cause = f"the rows for {day} are from release 0.1.0, which counted unfinished windows"
+            raise DataError(f"output.table: {cause}, so they cannot show whether data was purged. {RESTATE}")
         if loss := (self._lost_in_rerun if is_rerun else self._lost_since)(self.days[day], present):
             cause = "the data seems to have been purged"
             cause = cause if self.has_this_spec(day) else "the spec has changed, or the data has been purged,"

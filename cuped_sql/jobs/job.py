@@ -15,6 +15,7 @@ from cuped_sql.jobs.history import PROMPT, RESTATE, History
 from cuped_sql.jobs.outcomes import Outcome, Run, RunError
 from cuped_sql.jobs.retries import Link
 from cuped_sql.jobs.specs import Given, Spec, load, refuse_rivals
+from cuped_sql.notes import Note
 from cuped_sql.readout.table import COLUMNS, Row
 from cuped_sql.readout.upgrade import with_verdicts, without_single_means
 from cuped_sql.results import Results
@@ -228,5 +229,8 @@ class Job:
             log.warning("%s: stored, but not in the spec and so not shown: %s.", experiment.name, hidden)
         rows = [without_single_means(row) for row in rows if row["verdict"]]
         columns = [{name: row[name] for name in COLUMNS} for row in rows]
-        notes = [output.notes_of(row) for row in rows]
+        old_method = [Note("old_method")] if rows[0]["format_version"] == 1 else []
+        for note in old_method:
+            log.warning("%s: %s.", experiment.name, note)
+        notes = [[*old_method, *output.notes_of(row)] for row in rows]
         return Results(experiment, columns, notes, stored=True, history=history.before(rows))

@@ -10,6 +10,7 @@ from cuped_sql.spec import Experiment
 
 SMALL_LOSS = 0.01  # deletions on request take a few units out of any table, and are no purge
 CORRECTIONS = 0.05  # what refunds and corrections may take from a total while its rows are still arriving
+ONE_UNIT = 0.5  # what a big spender may take from a total by turning up in a second variant
 
 
 def lost_units(stored: Sequence[Row], present: Sequence[Row]) -> str | None:
@@ -23,6 +24,8 @@ def lost_events(
 ) -> str | None:
     """Units that have left the analysis take their events with them, and `lost_units` judges those."""
     least = min(1, _units(present) / max(1, _units(stored))) - (CORRECTIONS if is_recent else SMALL_LOSS)
+    if _switched(present) > _switched(stored):
+        least = min(least, 1 - ONE_UNIT)
     losses = (f"{name} has shrunk by {1 - share:.0%}" for name, share in shares.items() if share < least)
     return next(losses, None)
 

@@ -62,9 +62,12 @@ def repeated_units(unit: Column, finding: str) -> DataError:
     )
 
 
-def check_caps(metric: MetricPlan, column: Column, caps: Sequence[float], makes_constant: bool) -> None:
-    if makes_constant and (rule := metric.winsorize):
-        level, cap = (rule.upper, caps[1]) if rule.upper else (rule.lower, caps[0])
+def check_caps(
+    plan: Plan, metric: MetricPlan, column: Column, extremes: Sequence[float], flattens: bool
+) -> None:
+    """Few may have bought in an experiment's first days, so until its end such a column stays uncapped."""
+    if flattens and not plan.running and (rule := metric.winsorize):
+        level, cap = (rule.upper, extremes[0]) if rule.upper else (rule.lower, extremes[1])
         raise DataError(
             f'metrics.{metric.name}.winsorize: the {level} quantile of "{column.label}" is {cap:g}, and that '
             f"cap would make it constant. Cap less, or set nonzero: true if most values are 0."

@@ -68,6 +68,7 @@ class Plan:
     metrics: tuple[MetricPlan, ...]
     doubts_spellings: bool = False
     """Whether variants that differ only in letter case or spaces are refused."""
+    running: bool = False
 
 
 def _metric(find: Resolver, name: str, metric: Metric, categories: dict[Column, int]) -> MetricPlan:

@@ -123,7 +123,7 @@ def _caps(warehouse: Warehouse, plan: Plan, scan: Scan) -> Iterator[tuple[Metric
             [found[source["at"]] for source in each["inputs"] if source["winsorize"]],
         )
         for column, (*ends, makes_constant) in zip(metric.outcomes, caps, strict=False):
-            guards.check_caps(metric, column, ends, bool(makes_constant))
+            guards.check_caps(plan, metric, column, ends, bool(makes_constant))
         yield metric, tuple((lower, upper) for lower, upper, _ in caps)
 
 

@@ -142,7 +142,7 @@ def _cells(plan: Plan, metric: MetricPlan, records: list[dict[str, Any]]) -> Cel
     guards.check_keys(plan, keys)
     numbers = _numbers(plan, min(record["format_version"] for record in records))
     sums = {name: np.array([each[name] for each in records], dtype=float)[assigned] for name in numbers}
-    cells = Cells(metric, _learnt(metric, sums), keys, sums)
+    cells = Cells(metric, _learnt(plan, metric, sums), keys, sums)
 
     unit = plan.unit or replace(plan.variant, label="the unit")
     guards.check_ids("unit", unit, sums["null_units"].max(initial=0))
@@ -152,14 +152,14 @@ def _cells(plan: Plan, metric: MetricPlan, records: list[dict[str, Any]]) -> Cel
     return cells
 
 
-def _learnt(metric: MetricPlan, sums: Mapping[str, Array]) -> Learnt:
+def _learnt(plan: Plan, metric: MetricPlan, sums: Mapping[str, Array]) -> Learnt:
     """The caps that the query found, and one shift for all the metric's cells."""
     if not len(sums["n"]):
         return Learnt()
     caps = []
     for i, column in enumerate(metric.outcomes if metric.winsorize else (), 1):
-        caps.append((float(sums.get(f"lower_cap_{i}", [0])[0]), float(sums[f"cap_{i}"][0])))
-        guards.check_caps(metric, column, caps[-1], bool(sums[f"flat_{i}"].any()))
+        caps.append((float(sums.get(f"lower_cap_{i}", sums[f"cap_{i}"])[0]), float(sums[f"cap_{i}"][0])))
+        guards.check_caps(plan, metric, column, caps[-1], bool(sums[f"flat_{i}"].any()))
         if np.ptp(sums[f"cap_{i}"]) > 0:
             raise DataError(
                 f"metrics.{metric.name}.winsorize: these moments have different caps. Use one run's."

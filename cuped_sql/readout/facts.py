@@ -38,6 +38,8 @@ def metric_notes(cells: Cells) -> list[Note]:
     if dropped := round(cells.keys.rows[cells.keys.overall].sum() - cells.total("n")) - still_open:
         notes.append(Note("dropped", rows=dropped))
     for i, (column, (lower, upper)) in enumerate(zip(metric.outcomes, cells.learnt.caps, strict=False), 1):
+        if f"capped_{i}" in cells.sums and not cells.total(f"capped_{i}"):
+            continue
         if metric.winsorize and metric.winsorize.upper:
             notes.append(Note("capped", column=column.label, cap=upper))
         if metric.winsorize and metric.winsorize.lower:
@@ -64,5 +66,7 @@ def input_sizes(cells: Cells) -> list[tuple[str, str, float]]:
         squares = cells.total(f"product_{i}_{i}") + shift * (2 * shifted + n * shift)
         rule = metric.winsorize if i <= len(cells.learnt.caps) else None
         winsorize = f"{rule.lower} {rule.upper} {rule.nonzero}" if rule else ""
-        sizes.append((column.label, winsorize, size_of(shifted + n * shift, max(0, squares))))
+        # A cap moves from day to day, so a capped outcome counts by its values before the cap.
+        size = cells.total(f"size_{i}") or size_of(shifted + n * shift, max(0, squares))
+        sizes.append((column.label, winsorize, size))
     return sizes

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from cuped_sql.moments import guards
+from cuped_sql.moments.cells import Keys, positions
 from cuped_sql.moments.measured import Measured
 from cuped_sql.notes import Note
 from cuped_sql.readout.rules import SRM_THRESHOLD
 from cuped_sql.spec import Experiment
 from cuped_sql.stats import checks
-from cuped_sql.stats.moments import sum_by
+from cuped_sql.stats.moments import Array, sum_by
 
 
 def sample_ratio(
@@ -38,3 +39,15 @@ def sample_ratio(
         notes.append(Note("split_changed", stratum=stratum))
         p_value = float(np.minimum(p_value, of_strata))
     return p_value, notes
+
+
+def switcher_share(keys: Keys, variants: Sequence[str]) -> Array:
+    """[V]: the share of units that switched, as if all variants were as small as this one or control.
+
+    Switchers can be few in all, and still be a third of a small variant.
+    """
+    units = keys.counts.sum(0)[positions(variants, keys.variants)]
+    among = np.minimum(units.sum(), len(units) * np.minimum(units, units[0]))
+    switched = 0 if keys.accepts_switchers else keys.switched
+    share: Array = switched / (switched + among)
+    return share

@@ -14,7 +14,7 @@ from cuped_sql.notes import Note, sentences
 from cuped_sql.readout import rules
 from cuped_sql.readout.facts import experiment_notes, metric_notes
 from cuped_sql.readout.hashes import metric_hashes
-from cuped_sql.readout.split import sample_ratio
+from cuped_sql.readout.split import sample_ratio, switcher_share
 from cuped_sql.readout.table import COLUMNS, Row
 from cuped_sql.spec import OVERALL, Experiment
 from cuped_sql.stats import checks, decisions
@@ -59,7 +59,7 @@ def tabulate(
     row.p_value = decisions.two_sided(row.estimate / row.std_error, row.df)
     row.critical = decisions.critical(row.df, experiment.alpha)
     row.srm_p_value, split_notes = sample_ratio(experiment, measured, variants)
-    row.switcher_share = 0 if keys.accepts_switchers else keys.switched / (keys.switched + keys.counts.sum())
+    row.switcher_share = switcher_share(keys, variants)[row.variant_index]
     row.heterogeneity_tail = _heterogeneity(row) if plan.segments else np.nan
 
     shared = experiment_notes(experiment, measured, source_notes) + split_notes

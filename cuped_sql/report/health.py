@@ -21,8 +21,8 @@ class Check(NamedTuple):
 
 
 def checks(results: Readout) -> list[Check]:
-    switchers = [note for note in results.notes[0] if note.code == "withheld_switchers"]
-    failed = [Check("Switchers", "failed", f"There are {note}.") for note in switchers]
+    switchers = {str(note) for notes in results.notes for note in notes if note.code == "withheld_switchers"}
+    failed = [Check("Switchers", "failed", f"There are {sentence}.") for sentence in switchers]
     return [_sample_ratio(results), _balance(results), *failed]
 
 
@@ -56,10 +56,10 @@ def experiment_notes(results: Readout) -> list[Note]:
 def left_out(results: Readout) -> list[str]:
     """The notes on the whole experiment, then those on rows that single metrics drop."""
     dropped = {
-        row["metric"]: f"{row['metric']}: {note}"
+        (row["metric"], note.code): f"{row['metric']}: {note}"
         for row, notes in zip(results.rows, results.notes, strict=True)
         for note in notes
-        if note.code == "dropped"
+        if note.code in ("dropped", "open_windows")
     }
     return [*map(str, experiment_notes(results)), *_first_notes(list(dropped.values()))]
 

@@ -143,7 +143,7 @@ def _section(section: Section, layout: Layout, screen: Screen) -> Iterator[str]:
         yield from screen.wrap(f"{part.variant} by {part.segment}. {part.heterogeneity}", indent=2)
         for each in part.shown:
             yield from layout.entry(each)
-            if each.verdict == "no estimate":
+            if each.verdict == "no estimate" and each.row["status"] != "waiting":
                 yield from screen.wrap(each.caveat, DIM, indent=6)
         if part.omitted:
             yield from screen.wrap(part.omitted, DIM, indent=4)

@@ -20,6 +20,7 @@ STATUSES = {
     "zero_denominator": "The ratio's denominator is zero.",
     "out_of_range": "The values are too large or too small to compute with.",
 }
+TOO_FEW = ("no_control", "too_few_units", "too_few_clusters")
 CAUSES = {
     "switchers": "many units were seen in two variants",
     "sample_ratio": "the sample-ratio test failed",
@@ -111,7 +112,15 @@ class Finding:
     @property
     def caveat(self) -> str:
         """Why there is no call of better or worse, and what can be said instead."""
+        notes = {note.code: note for note in self.notes}
         match self.verdict:
+            case "no estimate" if "waiting" in notes:
+                return f"Waiting for windows to close. The next do on {notes['waiting'].values['day']}."
+            case "no estimate" if (
+                "open_windows" in notes and self.row["segment"] == OVERALL and self.row["status"] in TOO_FEW
+            ):
+                remedy = "Set a later end, fewer post_days, or unfinished: include."
+                return f"Too few units have a window that closes by the experiment's end. {remedy}"
             case "no estimate":
                 return STATUSES.get(self.row["status"], f"The status is {self.row['status']}.")
             case "withheld":

@@ -233,7 +233,7 @@ def test_open_windows_and_stalled_events(engine, strata):
 
 @pytest.mark.parametrize(
     ("switchers", "accepted", "kept", "cause"),
-    [(3, False, False, None), (9, False, False, "switchers"), (9, True, False, None), (9, True, True, None)],
+    [(2, False, False, None), (9, False, False, "switchers"), (9, True, False, None), (9, True, True, None)],
 )
 def test_switchers(engine, switchers, accepted, kept, cause):
     data, switched = ramp(400), np.arange(400) < switchers

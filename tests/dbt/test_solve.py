@@ -159,13 +159,15 @@ def test_notes_have_their_numbers(engine):
     y = np.random.default_rng(3).gamma(2, size=1300)
     data = {
         "variant": ["control", "a"] * 50 + [None] * 1200,
-        "y": np.where(y > 1, 1000.5, y),
+        "y": [2000, *np.where(y > 1, 1000.5, y)[1:]],
         "x": [None, *y[1:]],
     }
     [row] = same_as_python(engine, data, metrics={"y": {"winsorize": 0.9, "covariates": ["x"]}})
-    assert row["note_codes"] == "null_variant,capped,null_covariate"
+    assert row["note_codes"] == "null_variant,capped,capped_share,null_covariate"
     assert_says(
-        row["notes"], "1200 rows with a NULL variant left out; y capped at 1000.5; x is NULL on 1 row,"
+        row["notes"],
+        "1200 rows with a NULL variant left out; y capped at 1000.5; the caps change y on 1 row,",
+        "x is NULL on 1 row,",
     )
 
 

@@ -394,3 +394,28 @@ def test_the_command_line_says_that_rows_are_final_and_can_restate(folder):
         (True, False),
         (False, True),
     ]
+
+
+def test_a_big_spender_who_switches_is_no_purge(duck):
+    shop = Shop(duck)
+    duck.run(f"insert into {shop.orders} values (0, '2026-03-02', 8000)")
+    duck.run(f"insert into {shop.assignments} values (0, 1, '2026-03-09')")
+    shop.run(start=END - timedelta(2))
+    assert [row["n_control"] for row in shop.stored()] == [150, 149, 149]
+
+
+def test_a_winsorized_column_is_sized_before_its_cap(duck):
+    shop = Shop(duck)
+    shop.run(shop.spec(metrics={"spend": {"winsorize": 0.6, "covariates": []}}))
+    since = f"from {shop.orders} o join {shop.assignments} a using (id) where o.seen >= a.seen"
+    [[(_, _, size)]] = [json.loads(row["input_sizes"]) for row in shop.stored()]
+    assert size == pytest.approx(duck.dicts(f"select sum(amount) as total {since}")[0]["total"])
+
+
+def test_a_cap_that_would_flatten_is_left_off_until_the_end(duck):
+    shop, rare = Shop(duck), {"value": {"sql": "case when id < 2 then spend else 0 end"}, "covariates": []}
+    spec = shop.spec(metrics={"capped": rare | {"winsorize": 0.99}, "plain": rare})
+    capped, plain = shop.run(spec, as_of=END - timedelta(1))
+    assert capped["estimate"] == pytest.approx(plain["estimate"])
+    with pytest.raises(cs.CupedError, match="make it constant"):
+        shop.run(spec)

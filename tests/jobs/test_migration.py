@@ -68,7 +68,7 @@ def check_final_rows(engine):
             "bought": "unclear",
         }
         assert [row["as_of"] for row in results.history] == [date(2026, 3, 27)] * 2
-        assert_says(repr(results), "300 units as of 2026-03-28", "+18.6")
+        assert_says(repr(results), "300 units as of 2026-03-28", "+18.6", "0.1.0", "--restate")
         assert "Over time" in results.to_html()
         assert old_columns(stored(engine, table)) == before
         assert [row["verdict"] for row in stored(engine, table)] == [None, None, "unclear", "better"]

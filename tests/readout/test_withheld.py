@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import cuped_sql as cs
+from tests.dbt.solved import same_as_python
 from tests.support.checks import analyze, assert_no_result, assert_row, assert_same, assert_says, experiment
 
 N = 400
@@ -99,3 +100,24 @@ def test_a_failed_balance_test_withholds_every_verdict(engine):
     assert [(row["verdict"], row["withheld_because"]) for row in results] == [("withheld", "balance")] * 3
     for shown in " ".join(str(results).split()), results.to_html(), results.rows[1]["notes"]:
         assert_says(shown, "time zone")
+
+
+def test_a_few_switchers_can_be_much_of_a_small_variant(engine):
+    variants = [None] * 3 + ["small"] * 7 + ["control", "new"] * 195
+    data = units(cuped_switched=[1] * 3 + [0] * (N - 3)) | {"variant": variants}
+    rows = same_as_python(engine, data, metrics={"other": {}})
+    assert {row["variant"]: row["withheld_because"] for row in rows} == {"new": None, "small": "switchers"}
+
+
+@pytest.mark.parametrize(
+    ("day", "words"),
+    [(date(2026, 3, 9), "The next do on 2026-03-09"), (date(9999, 12, 31), "Set a later end")],
+)
+def test_the_report_says_what_is_waited_for(duck, day, words):
+    asked = experiment(
+        duck.load(with_open_windows(0, day), {"y": "double"}), metrics={"y": {"winsorize": 0.9}}
+    )
+    results = cs.analyze(asked, duck.connection)
+    for shown in " ".join(str(results).split()), results.to_html():
+        assert_says(shown, words, "400 units left out")
+        assert "capped" not in results.rows[0]["notes"]

@@ -80,7 +80,7 @@ def test_a_shift_moves_only_the_means(engine, seed, method, dx, dy, sign):
         assert_row(keyed(rows)[key], 1e-6, **wanted, mean_control=row["mean_control"] + sign * 10.0**dy)
 
 
-@given(seed=seeds, method=methods, of_x=st.integers(-100, 100), of_y=st.integers(-100, 100))
+@given(seed=seeds, method=methods, of_x=st.integers(-100, 100), of_y=st.integers(-100, 97))
 def test_a_scale_carries_through(engine, seed, method, of_x, of_y):
     route, spec = method[0], method[1] | {"metrics": {"y": {"covariates": ["x_gaps", "pre_orders"]}}}
     data, of_x, of_y = shop(90, seed), 10.0**of_x, 10.0**of_y

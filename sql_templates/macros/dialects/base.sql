@@ -69,7 +69,7 @@
 
   {#- Aggregates and hashes.
       sum_where          the sum of {0} over the rows where {1}
-      cube               a number's cube, or NULL where that would be an error
+      cube               a number's cube. Where that would be an error, it is NaN if large and NULL if small
       shares_regr_state  the regr_ aggregates of one pair of columns cost no more than one of them
       hash               a whole number that is never negative, to split units at random
       row_number         any number that differs from row to row

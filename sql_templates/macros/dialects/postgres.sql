@@ -23,7 +23,7 @@
     'flush_tiny': 'case when abs({0}) < 1e-130 then 0 else {0} end',
     'flush_scaled': 'case when abs({0}) < 1e-70 then 0 else {0} end',
     'sum_where': 'sum({0}) filter (where {1})',
-    'cube': 'case when abs({0}) between 1e-90 and 1e90 then {0} * {0} * {0} end',
+    'cube': "case when abs({0}) > 1e100 then 'NaN' when abs({0}) > 1e-106 then {0} * {0} * {0} end",
     'shares_regr_state': true,
     'utc_of_unknown': "case when pg_typeof({0}) = 'timestamptz'::regtype then {0}::timestamptz at time zone 'UTC'"
                       ~ ' else {0}::timestamp end',

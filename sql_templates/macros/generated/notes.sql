@@ -14,7 +14,7 @@
     'split_changed': [('the split is not the same in every stratum, and changes most at ', 'stratum', '')],
     'one_variant_strata': [('', 'units', '#unit'), (' in strata with only one variant add nothing to the comparison', None, None)],
     'withheld_sample_ratio': [('no verdicts, as the split is not the planned one: look for a fault in assignment or logging, and give allocation as a schedule if the split was changed on purpose', None, None)],
-    'withheld_switchers': [('no verdicts, as over 1% of units were seen in two variants: check that the assignments hold one experiment, then set switchers: first to keep them in their first variant', None, None)],
+    'withheld_switchers': [('no verdicts, as too many units were seen in two variants: check that the assignments hold one experiment, then set switchers: first to keep them in their first variant', None, None)],
     'withheld_balance': [('no verdicts, as the variants differ in their covariates: check that assignment was random, that a split which changed has strata, and that no event after assignment, such as one in another time zone, counts as before it', None, None)],
     'dropped': [('', 'rows', '#row'), (' with a NULL value dropped', None, None)],
     'open_windows': [('', 'units', '#unit'), (' left out, whose windows have not closed', None, None)],

@@ -57,7 +57,7 @@ cuped_inputs as {{ hint }}(
 
 
 {#- Per winsorized input: its two caps, and 1 if they make a column constant that does vary.
-    Such caps are an error for an outcome. A covariate gets its extremes instead, and so keeps its values. -#}
+    Such a column gets its extremes instead, and so keeps its values. -#}
 {% macro _caps_select(d, scan) -%}
 {%- set found = [] -%}
   select
@@ -71,7 +71,7 @@ cuped_inputs as {{ hint }}(
     {%- endfor %}
     {%- set flat = '{0} < {1} and {2} = {3}'.format(low, high, cuped_sql._capped(rule, low, *caps), cuped_sql._capped(rule, high, *caps)) %}
     {%- for name, extreme in [('lower_cap', low), ('cap', high)] %}
-    {{ caps[loop.index0] if input.is_outcome else 'case when {} then {} else {} end'.format(flat, extreme, caps[loop.index0]) }} as {{ name }}_{{ input.at }},
+    case when {{ flat }} then {{ extreme }} else {{ caps[loop.index0] }} end as {{ name }}_{{ input.at }},
     {%- endfor %}
     case when {{ flat }} then 1 else 0 end as flat_{{ input.at }}{{ ',' if not loop.last }}
   {%- endfor %}

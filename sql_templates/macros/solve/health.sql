@@ -92,8 +92,8 @@ cuped_checked as {{ d.step_hint }}(
   {%- if 'stalled_day' in shape.carried %}
     min(nullif(stalled, 0)) {{ whole }} as stalled_day,
   {%- endif %}
-  {%- if 'switcher_share' in shape.carried %}
-    in_two / nullif(in_two + assigned, 0) as switcher_share,
+  {%- if 'in_two' in shape.carried %}
+    assigned as in_variants, arms as n_variants,
   {%- endif %}
     {{ notes.codes }} as note_codes
   from {{ cuped_sql._ranked_strata(d) if shape.stratified else 'cuped_split' }}
@@ -181,8 +181,8 @@ cuped_checked as {{ d.step_hint }}(
   {% for j in shape.outcomes if plan.metrics | selectattr('winsorize') | list %}
     {% set column = 'label_' ~ j %}
     {% do notes.extend([
-      ('capped', 'has_upper = 1 and outcomes >= ' ~ j, {'column': column, 'cap': 'cap_' ~ j}),
-      ('capped_below', 'has_lower = 1 and outcomes >= ' ~ j, {'column': column, 'cap': 'lower_cap_' ~ j}),
+      ('capped', 'has_upper = 1 and capped_rows_{0} > 0'.format(j), {'column': column, 'cap': 'cap_' ~ j}),
+      ('capped_below', 'has_lower = 1 and capped_rows_{0} > 0'.format(j), {'column': column, 'cap': 'lower_cap_' ~ j}),
       ('capped_share', 'capped_rows_{0} > 0'.format(j),
         {'column': column, 'rows': 'capped_rows_' ~ j, 'percent': '(floor(1000 * capped_share_{0} + 0.5) / 10)'.format(j)}),
     ]) %}

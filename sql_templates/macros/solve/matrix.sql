@@ -25,7 +25,7 @@
     'split_statistic, split_df, split_stratum, later_notes, later_codes': stratified,
     'due_day': plan.metrics | selectattr('due') | list,
     'stalled_day': plan.metrics | selectattr('stalled') | list,
-    'switcher_share': plan.switched and not plan.accepts_switchers,
+    'in_two, in_variants, n_variants': plan.switched and not plan.accepts_switchers,
   }.items() if needed %}
     {% do carried.append(columns) %}
   {% endfor %}

@@ -51,7 +51,8 @@ cuped_estimates as {{ d.step_hint }}(
   {%- for name, day in {'first_due': 'due_day', 'stalled_on': 'stalled_day'}.items() %}
     {{ cuped_sql._day_text(d, day) if day in shape.carried else "''" }} as {{ name }},
   {%- endfor %}
-    {{ 'switcher_share' if 'switcher_share' in shape.carried else '0 as switcher_share' }},
+  {%- set among = 'least(in_variants, n_variants * least(assigned_control, assigned_treatment))' %}
+    {{ 'in_two / nullif(in_two + ' ~ among ~ ', 0)' if 'in_two' in shape.carried else 0 }} as switcher_share,
     coalesce(unused_covariates, '') as unused_covariates,
     {{ split.srm_p_value }} as srm_p_value, balance_p_value as balance_tail, heterogeneity_p_value as heterogeneity_tail,
     {{ split.notes }} || case when status = 'confounded' then {{ unsettled }} else '' end as metric_notes,
