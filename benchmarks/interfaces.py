@@ -108,7 +108,7 @@ def outputs(engine, _):
 
     def write_back():
         plain = experiment()
-        stored = replace(plain, output={"table": "results"})
+        stored = replace(plain, name="timed", output={"table": "results"})
         return Job(lambda: cs.run(stored, engine.connection), floor=lambda: cs.run(plain, engine.connection))
 
     yield "write-back, 50 metrics x 20 segment values; the floor writes nothing", write_back

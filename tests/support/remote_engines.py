@@ -110,6 +110,7 @@ class Spark(Engine):
         "spark.master": "local[2]",
         "spark.driver.host": HOST,
         "spark.driver.bindAddress": HOST,
+        "spark.driver.memory": "3g",  # planning the widest query of `to_sql` comes close to the default
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",

@@ -3,6 +3,7 @@
 import pytest
 
 from cuped_sql.warehouse.render import Dialect
+from tests.dbt.solved import described
 from tests.support.checks import SPEC
 from tests.support.snowflake_rules import faults, parse_errors
 
@@ -37,13 +38,8 @@ def test_the_parser_objects_to_other_dialects(emulator):
 
 def test_the_dbt_queries_with_every_option(emulator):
     dialect = Dialect("snowflake")
-    source = {
-        "sql": "units",
-        "definition": {},
-        "stored": True,
-        "switched": "cuped_switched = 1",
-        "columns": {},
-    }
+    names = "variant id country x y n cuped_switched cuped_assigned_on cuped_due_y cuped_stalled_y"
+    source = described("units", names.split())
     options = {"unit": "id", "segments": ["country"], "allocation": {"control": 1, "0": 1, "true": 1}}
     options["metrics"] = {"y": {"per": "n", "winsorize": 0.9, "missing": "drop"}}
     plain = dialect.read_sql_spec(source, SPEC | {"se_type": "classical", "metrics": {"y": {}}})
