@@ -108,9 +108,12 @@ def _as_date(dialect: Dialect, column: Column) -> Column:
 
 
 def _strata(find: Resolver, experiment: Experiment) -> tuple[Column, ...]:
+    """Where the split changes, the phase stands for the day and joins any other strata."""
+    phase = find.marker("cuped_phase")
     if experiment.strata is not None:
-        return tuple(find.key(each, "strata", index) for index, each in enumerate(experiment.strata))
-    if day := find.marker("cuped_assigned_on"):
+        named = tuple(find.key(each, "strata", index) for index, each in enumerate(experiment.strata))
+        return (phase, *named) if phase and named and phase not in named else named
+    if day := phase or find.marker("cuped_assigned_on"):
         return (day,)
     time = find.marker("cuped_assigned_at")
     return (

@@ -1,5 +1,6 @@
 """Reads the rows of the self-contained moments query, wherever it ran. docs/formats.md has the layout."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -119,7 +120,8 @@ def _check_definition(
             raise SpecError(message, at=("metrics", metric.name))
     wanted = records[0]["strata"] if any_strata else " / ".join(each.label for each in plan.strata) or "none"
     for found in {str(record["strata"]) for record in records}:
-        if not _same_definition(found, str(wanted)):
+        named = re.sub("(?i)^cuped_phase / ", "", found)  # the source adds it where the split changes
+        if not any(_same_definition(each, str(wanted)) for each in (found, named)):
             message = f'the moments have the strata "{found}", and "{wanted}" are wanted. Compute them again.'
             raise SpecError(message, at=("strata",))
 

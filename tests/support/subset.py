@@ -47,6 +47,7 @@ SUBSET = """
     planning/test_planning.py::test_a_sound_analysis_has_about_5_percent_false_positives[lin]
     sources/events/test_against_pandas.py::test_every_aggregate_and_time_type[kinds0*]
     sources/events/test_against_pandas.py::test_every_option[expressions]
+    sources/events/test_phases.py::test_phases_are_in_local_time[python]
     sources/events/test_units.py::test_each_unit_equals_pandas[midnights in the west-*]
     sources/events/test_units.py::test_each_unit_equals_pandas[first variant-python]
     sources/events/test_units.py::test_local_times_are_refused_until_their_zone_is_given[dbt]

@@ -35,6 +35,7 @@ class Raw(TypedDict):
     as_of: str | None
     end: str | None
     surveyed: NotRequired[bool]
+    cuts: NotRequired[list[str]]
     stalled: NotRequired[dict[str, str]]
     first_day: NotRequired[str]
 

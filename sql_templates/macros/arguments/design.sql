@@ -24,10 +24,12 @@
 {% endmacro %}
 
 
-{#- By default the day of assignment, if the input has it. -#}
+{#- By default the day of assignment, if the input has it. Where the split changes, the phase stands for the day and
+    joins any other strata. -#}
 {% macro _read_strata(d, input, spec) %}
+  {% set phase = cuped_sql._marker(d, input, 'cuped_phase') %}
   {% if spec.strata is none %}
-    {% set day, time = cuped_sql._marker(d, input, 'cuped_assigned_on'), cuped_sql._marker(d, input, 'cuped_assigned_at') %}
+    {% set day, time = phase or cuped_sql._marker(d, input, 'cuped_assigned_on'), cuped_sql._marker(d, input, 'cuped_assigned_at') %}
     {% do return([day] if day else [{'label': 'cuped_assigned_on', 'sql': d.date.format(time.sql), 'kind': 'date'}] if time else []) %}
   {% endif %}
   {% set strata = [] %}
@@ -36,7 +38,7 @@
     {% if stratum == spec.variant %}{% do cuped_sql._refuse(place, 'within one variant there is nothing to compare. Remove it.') %}{% endif %}
     {% do strata.append(cuped_sql._key_column(d, input, place, stratum)) %}
   {% endfor %}
-  {% do return(strata) %}
+  {% do return([phase] + strata if phase and strata and phase not in strata else strata) %}
 {% endmacro %}
 
 

@@ -18,29 +18,44 @@ limit 1
 
 
 {#- Of the rows that can enrol a unit, those with no variant; of the others, those with no unit, those with no time,
-    and the first and latest day. Then the last day that counts, and today. -#}
+    and the first and latest day. Then the last day that counts, and today. These are repeated on a row for each hour
+    and variant, which ends with its earliest local time, a number for the variant and its count. -#}
 {% macro _assignments_query(d, raw) -%}
 {%- set time, cutoff = raw.assignments.time, cuped_sql._cutoff_day(d, raw) -%}
 -- cuped-sql: a look at the assignments
 select
-  count(*) - count(assigned) as no_variant,
-  count(case when has_id is null then assigned end) as no_unit,
-  count(case when happened_at is null then assigned end) as no_time,
+  sum(n_rows - n_assigned) over () as no_variant,
+  sum(n_without_id) over () as no_unit,
+  sum(case when min_time is null then n_assigned else 0 end) over () as no_time,
 {%- for extreme in ['min', 'max'] %}
-  {{ cuped_sql._date_of(d, raw, dict(time, sql=extreme ~ '(case when assigned = 1 then happened_at end)')) }} as {{ extreme }}_day,
+  {{ cuped_sql._date_of(d, raw, dict(time, sql='{0}({0}_time) over ()'.format(extreme))) }} as {{ extreme }}_day,
 {%- endfor %}
   {{ d.date.format(cuped_sql._shifted(d, cutoff, -1)) }} as final_day,
-  {{ d.date.format(cuped_sql._today(d, raw)) }} as today
+  {{ d.date.format(cuped_sql._today(d, raw)) }} as today,
+  {{ cuped_sql._wall_clock(d, raw.timezone, cuped_sql._instant_of(d, raw, dict(time, sql='min_time'))) }} as earliest,
+  dense_rank() over (order by variant) as variant_number,
+  n_assigned
+from (
+select
+  variant,
+  count(*) as n_rows,
+  count(variant) as n_assigned,
+  count(case when has_id is null then variant end) as n_without_id,
+  case when variant is not null then min(happened_at) end as min_time,
+  case when variant is not null then max(happened_at) end as max_time
 from (
   select
     case when {{ cuped_sql._is_id(d, raw.unit) }} then 1 end as has_id,
     {{ time.sql }} as happened_at,
-    {{ 'case when ' ~ raw.variant.sql ~ ' is not null then 1 end' if raw.get('variant') else 1 }} as assigned
+    {{ raw.variant.sql if raw.get('variant') else 1 }} as variant
   {{ cuped_sql._assignments_from(d, raw, cutoff) }}
   {%- if raw.get('enrol_until') %}
     and ({{ time.sql }} is null or not ({{ cuped_sql._after_enrolment(d, raw) }}))
   {%- endif %}
 ) as cuped_assignments
+group by {{ cuped_sql._hour_keys(d, cuped_sql._naive_time(d, dict(time, sql='happened_at'))) }}, variant
+) as cuped_hours
+limit {{ cuped_sql._most_counts() }}
 {%- endmacro %}
 
 

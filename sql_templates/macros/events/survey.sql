@@ -12,10 +12,12 @@
     {% set log = cuped_sql._with_midnight(d, raw, log, cuped_sql._start_day(d, raw), run) %}
   {% endif %}
   {% set raw = dict(raw, assignments=log) %}
-  {% set no_variant, no_unit, no_time, first, latest, last, today = run(cuped_sql._assignments_query(d, raw))[0] %}
+  {% set rows, by_hour = run(cuped_sql._assignments_query(d, raw)), [] %}
+  {% for row in rows %}{% do by_hour.append(row[7:]) %}{% endfor %}
+  {% set no_variant, no_unit, no_time, first, latest, last, today = rows[0][:7] if rows else [0] * 3 + [none] * 4 %}
   {% set assigned = {
     'no_variant': no_variant | int, 'no_unit': no_unit | int, 'no_time': no_time | int,
-    'first': first, 'latest': latest, 'last': last, 'today': today,
+    'first': first, 'latest': latest, 'last': last, 'today': today, 'by_hour': by_hour,
   } %}
   {% if first is none %}{% do return((raw, assigned)) %}{% endif %}
   {% if first.year < 1000 %}
@@ -35,8 +37,9 @@
 {% endmacro %}
 
 
-{#- The second step. It gives `raw` with its stalled feeds, and the notes. -#}
+{#- The second step. It gives `raw` with its phases and stalled feeds, and the notes. -#}
 {% macro _survey_events(d, raw, assigned, run, refuse) %}
+  {% set raw = cuped_sql._with_phases(d, raw, assigned.by_hour, run) %}
   {% set notes, stalled = cuped_sql._notes_on_the_units(raw, assigned), {} %}
   {% set days = {
     'opening': cuped_sql._days_after(assigned.first, -raw.pre_days),

@@ -20,6 +20,7 @@
     The survey adds:
 
       surveyed?    true once each time's `midnight` is known
+      cuts?        only if the split changes: the local times, in order, at which a phase begins within a day
       stalled?     by column, the last day of a feed that has stalled
       first_day?   the day of the first assignment, if the table has been asked for it and has no NULL unit or time.
                    Rows that would have changed that answer are taken as not having arrived yet
@@ -313,6 +314,7 @@ left join {{ name }} on {{ name }}.unit_id = u.unit_id
 {#- The columns through which the units tell an analysis what it cannot see in their values: name -> SQL.
 
       cuped_switchers     the spec's `switchers`, if it is set
+      cuped_phase         if the split changes, the day of assignment or the part of it
       cuped_due_NAME      for a unit whose window is open, the first as_of on which it will have closed, or
                           9999-12-31 if that is after `end`
       cuped_stalled_NAME  the last day of a feed that has stalled -#}
@@ -321,6 +323,9 @@ left join {{ name }} on {{ name }}.unit_id = u.unit_id
   {% set markers = {} %}
   {% if raw.get('switchers') %}
     {% do markers.update({'cuped_switchers': 'cast(' ~ cuped_sql._literal(d, raw.switchers) ~ ' as ' ~ d.types.text ~ ')'}) %}
+  {% endif %}
+  {% if 'cuts' in raw %}
+    {% do markers.update({'cuped_phase': cuped_sql._phase(d, cuped_sql._wall_clock(d, raw.timezone, 'u.assigned_at'), raw.cuts)}) %}
   {% endif %}
   {% for events in raw.events %}
     {% set closing = cuped_sql._closing_day_of(raw, events) %}
