@@ -39,6 +39,7 @@
 
 {#- The second step. It gives `raw` with its phases and stalled feeds, and the notes. -#}
 {% macro _survey_events(d, raw, assigned, run, refuse) %}
+  {% do cuped_sql._check_start(d, raw, run, refuse) %}
   {% set raw = cuped_sql._with_phases(d, raw, assigned.by_hour, run) %}
   {% set notes, stalled = cuped_sql._notes_on_the_units(raw, assigned), {} %}
   {% set days = {
