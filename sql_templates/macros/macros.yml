@@ -26,7 +26,7 @@ macros:
       | `alpha` | Default 0.05. |
       | `correction` | `holm` (default), `bh`, `bonferroni` or `none`. |
       | `planned_units` | Where the always-valid interval is tightest. Default 100000. |
-      | `running` | True while the experiment is still looked at daily: verdicts then use the always-valid columns. |
+      | `running` | True while the experiment is still looked at daily: verdicts then use the always-valid columns. By default the input's `cuped_running`, or else false. |
       | `name`, `as_of` | Copied to the columns `experiment` and `as_of`. |
     arguments:
       - name: source

@@ -15,6 +15,7 @@ from tests.dbt.solved import described, in_sql, names_of, same_as_python, solved
 from tests.dbt.test_solve import METRICS
 from tests.support.checks import (
     SPEC,
+    T,
     analyze,
     assert_no_result,
     assert_row,
@@ -30,6 +31,12 @@ SCHEDULE = [
     {"from": "2026-03-01", "weights": {"control": 9, "new": 1}},
     {"from": "2026-03-05 12:00", "weights": {"control": 1, "new": 1}},
 ]
+
+
+@pytest.mark.parametrize("marked", [0, 1])
+def test_running_as_an_argument_overrides_the_input(engine, marked):
+    [row] = in_sql(engine, T | {"cuped_running": [marked] * len(T["y"])}, running=not marked)
+    assert row["running"] == (not marked)
 
 
 def ramp(n=2000, seed=0):

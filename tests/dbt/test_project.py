@@ -159,6 +159,7 @@ def test_units_reads_midnights_as_dates_with_a_survey_and_without(built):
     assert 0 < wanted.revenue.count() < len(wanted)
     for model in "daily_units", "daily_units_unsurveyed":
         found = pd.DataFrame(built.rows(model)).set_index("user_id").sort_index()
+        assert set(found.pop("cuped_running")) == {1}
         pd.testing.assert_frame_equal(found, wanted[found.columns])
         assert ("cuped_dated" in built.results[model]["compiled_code"]) == ("unsurveyed" in model)
     assert "events.orders is ephemeral, so ids, time zones and stalled feeds were not checked" in built.output

@@ -17,6 +17,7 @@
     'cluster': spec.cluster and cuped_sql._id_column(d, input, 'cluster', spec.cluster),
     'strata': cuped_sql._read_strata(d, input, spec),
     'period': cuped_sql._read_period(d, input, spec),
+    'running': cuped_sql._marker(d, input, 'cuped_running') if spec.running is none else none,
     'segments': [],
     'categories': [],
     'metrics': [],

@@ -48,7 +48,7 @@
 
 {#- Whether this code names a marker, or reads a model that has one or may have. -#}
 {% macro _may_give_markers(code, depends_on) %}
-  {% set marker = '(?i)\\bcuped_(assigned_|local_time|phase|switche|due_|stalled_)' %}
+  {% set marker = '(?i)\\bcuped_(assigned_|local_time|phase|running|switche|due_|stalled_)' %}
   {% if modules.re.search(marker, code) %}{% do return(true) %}{% endif %}
   {% for id in depends_on.nodes %}
     {% set node = graph.nodes.get(id) or graph.sources.get(id) or {} %}

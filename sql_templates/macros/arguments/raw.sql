@@ -5,7 +5,7 @@
     carry={'type': 'array', 'items': schemas.text, 'default': []}) %}
   {% set spec = cuped_sql._checked({'properties': keys, 'required': ['unit', 'variant'] + schemas.raw.required}, arguments) %}
   {% set assignments = cuped_sql._read_log(d, 'assignments', spec.assignments) %}
-  {% set raw = dict(spec, assignments=assignments, carried=[], events=[], unfilled=[], finished_only=[]) %}
+  {% set raw = dict(spec, assignments=assignments, carried=[], events=[], unfilled=[], finished_only=[], marks_running=true) %}
   {% for earlier, later in [('start', 'enrol_until'), ('start', 'end'), ('enrol_until', 'end')] %}
     {% if spec[earlier] and spec[later] and spec[earlier] > spec[later] %}
       {% do cuped_sql._refuse(earlier, spec[earlier] ~ ' is after ' ~ later ~ ', ' ~ spec[later] ~ '. Correct one of them.') %}

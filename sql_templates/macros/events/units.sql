@@ -16,6 +16,7 @@
       pre_days, post_days?, timezone, start?, enrol_until?, switchers?
       as_of?       the last day, as 2026-03-28; without it, yesterday when the query runs
       end?         the experiment's last day
+      marks_running?  true to give cuped_running, for an analysis that cannot see `end`
 
     The survey adds:
 
@@ -314,6 +315,7 @@ left join {{ name }} on {{ name }}.unit_id = u.unit_id
 {#- The columns through which the units tell an analysis what it cannot see in their values: name -> SQL.
 
       cuped_switchers     the spec's `switchers`, if it is set
+      cuped_running       1 until the days read include `end` and that day is over, and then 0
       cuped_phase         if the split changes, the day of assignment or the part of it
       cuped_due_NAME      for a unit whose window is open, the first as_of on which it will have closed, or
                           9999-12-31 if that is after `end`
@@ -323,6 +325,11 @@ left join {{ name }} on {{ name }}.unit_id = u.unit_id
   {% set markers = {} %}
   {% if raw.get('switchers') %}
     {% do markers.update({'cuped_switchers': 'cast(' ~ cuped_sql._literal(d, raw.switchers) ~ ' as ' ~ d.types.text ~ ')'}) %}
+  {% endif %}
+  {% if raw.get('marks_running') %}
+    {% set is_over = raw.get('end') and 'least({0}, {1}) > {2}'.format(
+      cuped_sql._cutoff_day(d, raw), cuped_sql._today(d, raw), cuped_sql._day_literal(d, raw.end)) %}
+    {% do markers.update({'cuped_running': 'case when ' ~ is_over ~ ' then 0 else 1 end' if is_over else '1'}) %}
   {% endif %}
   {% if 'cuts' in raw %}
     {% do markers.update({'cuped_phase': cuped_sql._phase(d, cuped_sql._wall_clock(d, raw.timezone, 'u.assigned_at'), raw.cuts)}) %}

@@ -28,7 +28,7 @@ cuped_estimates as {{ d.step_hint }}(
     coalesce(control, {{ cuped_sql._literal(d, method.control) }}) as control,
     {{ cuped_sql._literal(d, method.name) }} as experiment,
     cast({{ cuped_sql._literal(d, method.as_of) if method.as_of else 'null' }} as date) as as_of,
-    {{ 'true' if method.running else 'false' }} as running,
+    {{ 'running_rows > 0' if plan.running else 'true' if method.running else 'false' }} as running,
   {%- for key in ['estimator', 'se_type', 'correction'] %}
     {{ cuped_sql._literal(d, method[key]) }} as {{ key }},
   {%- endfor %}
@@ -58,6 +58,12 @@ cuped_estimates as {{ d.step_hint }}(
     {{ split.notes }} || case when status = 'confounded' then {{ unsettled }} else '' end as metric_notes,
     coalesce(',' || fault, {{ split.codes }}) as metric_note_codes
   from cuped_tested
+  {%- if plan.running %}
+  cross join (
+    select count(*) as running_rows
+    from ({{ cuped_sql._any_row_query('from ' ~ plan.source ~ ' where ' ~ plan.running.sql ~ ' = 1') }}) as marked
+  ) as cuped_progress
+  {%- endif %}
 ),
 {{ cuped_sql._readout_select(d, method, untested) }}
 order by metric_index, family, fit, target

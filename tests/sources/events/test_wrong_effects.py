@@ -87,6 +87,25 @@ def test_a_treatment_that_only_brings_conversions_forward(engine, route):
     assert_says(row["notes"], "2026-03-08")
 
 
+@pytest.mark.parametrize(
+    ("end", "as_of", "running"),
+    [
+        ("2026-03-02", "2026-03-01", True),
+        ("2026-03-02", "2026-03-02", False),
+        ("2026-03-02", None, False),
+        ("2999-01-01", "2999-01-01", True),
+        (None, "2026-03-02", True),
+    ],
+)
+def test_a_look_before_the_end_needs_more_evidence(engine, route, end, as_of, running):
+    """The means differ by 0.24, with a standard error of 0.1."""
+    assigned = [(user, ["control", "new"][user % 2], FIRST) for user in range(400)]
+    events = [(user, FIRST + HOUR, user // 2 % 2 * 2 + user % 2 * 0.24) for user in range(400)]
+    experiment = raw(*tables(engine, assigned, events), {"pre_days": 0, "end": end})
+    [row] = route(engine, experiment, as_of)
+    assert_row(row, estimate=0.24, running=running, verdict="unclear" if running else "better")
+
+
 def daily_spend(time_of_day):
     """400 units, assigned at noon, who spend a habit of their own each day: 1 more, once treated."""
     rng = np.random.default_rng(0)
