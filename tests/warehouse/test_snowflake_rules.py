@@ -39,7 +39,7 @@ def test_the_parser_objects_to_other_dialects(emulator):
 def test_the_dbt_queries_with_every_option(emulator):
     dialect = Dialect("snowflake")
     names = "variant id country x y n cuped_switched cuped_assigned_on cuped_due_y cuped_stalled_y"
-    source = described("units", names.split())
+    source = described("units", names.upper().split())
     options = {"unit": "id", "segments": ["country"], "allocation": {"control": 1, "0": 1, "true": 1}}
     options["metrics"] = {"y": {"per": "n", "winsorize": 0.9, "missing": "drop"}}
     plain = dialect.read_sql_spec(source, SPEC | {"se_type": "classical", "metrics": {"y": {}}})
