@@ -26,7 +26,11 @@ class Shop:
         arrivals = [datetime(2026, 3, 1 + user % 5, 8) for user in users]
         times = [datetime(2026, 2, 15, 12) + timedelta(day) for day in range(24)]
         orders = [
-            (user, time, draw.gamma(4, 2) + (user % 2 and time > arrivals[user]))
+            (
+                user,
+                time + timedelta(seconds=int(user)),
+                draw.gamma(4, 2) + (user % 2 and time > arrivals[user]),
+            )
             for user in users
             for time in times
         ]

@@ -90,12 +90,13 @@
     'group_window': 'over (partition by {0})',
   }) %}
 
-  {#- Time. `utc` and `local` are naive timestamps, and {1} is a zone's name or a number of days. No result may
+  {#- Time. `utc` and `local` are naive timestamps, and {1} is a zone's name or a number of units. No result may
       depend on the session's zone. utc_of_unknown takes a date to its naive midnight. -#}
   {% do base.update({
     'naive': 'cast({0} as timestamp)',
     'date': 'cast({0} as date)',
     'add_days': "({0} + interval '{1} days')",
+    'add_milliseconds': "({0} + interval '{1} milliseconds')",
     'utc_of_zoned': "({0} at time zone 'UTC')",
     'zoned_of_utc': "({0} at time zone 'UTC')",
     'local_of_utc': "(({0} at time zone 'UTC') at time zone {1})",

@@ -34,6 +34,7 @@
     'types': dict(base.types, timestamp='timestamp_ntz', timestamptz='timestamp_tz'),
     'naive': 'cast({0} as timestamp_ntz)',
     'add_days': 'dateadd(day, {1}, {0})',
+    'add_milliseconds': 'dateadd(millisecond, {1}, {0})',
     'utc_of_zoned': in_utc,
     'zoned_of_utc': 'to_timestamp_tz(date_part(epoch_nanosecond, {0}), 9)',
     'local_of_utc': "convert_timezone('UTC', {1}, {0})",

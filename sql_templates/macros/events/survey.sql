@@ -28,7 +28,8 @@
   {% set raw, entries = dict(raw, first_day=first | string, surveyed=true), [] %}
   {% for events in raw.events %}
     {% set typed = cuped_sql._with_types(d, events, events.unit, run) %}
-    {% do entries.append(cuped_sql._with_midnight(d, raw, typed, cuped_sql._opening_day(d, raw), run)) %}
+    {% set dated = cuped_sql._with_midnight(d, raw, typed, cuped_sql._opening_day(d, raw), run) %}
+    {% do entries.append(cuped_sql._with_buckets(d, raw, dated, run, refuse)) %}
   {% endfor %}
   {% set raw = dict(raw, events=entries) %}
   {% do cuped_sql._check_zones(raw, refuse) %}
@@ -124,15 +125,27 @@
 {% endmacro %}
 
 
+{#- A column's name or expression, for a message. -#}
+{% macro _as_written(column) %}
+  {% do return(column.sql[1:-1].strip() if column.sql.startswith('(') else column.label) %}
+{% endmacro %}
+
+
+{#- Whether a column is a bare name in {sql: ...}, which is how a spec says that it means what it holds. -#}
+{% macro _is_taken_as_written(column) %}
+  {% do return(column.sql.startswith('(') and cuped_sql._as_written(column).strip('"`').isidentifier()) %}
+{% endmacro %}
+
+
 {#- Beside times that have a zone, times that have none may as well be local as UTC. -#}
 {% macro _check_zones(raw, refuse) %}
   {% set logs = cuped_sql._logs_by_place(raw) %}
   {% set zoned = logs | items | selectattr('1.time.kind', 'eq', 'timestamptz') | map('first') | list %}
-  {% for place, log in logs.items() if zoned and raw.timezone != 'UTC' %}
+  {% for place, log in logs.items() if zoned %}
     {% if log.time.kind == 'timestamp' and log.get('has_timestamps') and not log.time.get('zone') %}
       {% do refuse(place, '"' ~ log.time.label ~ '" has no time zone, and the times of ' ~ zoned[0] ~ ' have one. '
-        ~ 'A wrong guess would move events across the moment of assignment. Give this entry timezone: '
-        ~ raw.timezone ~ ' if its times are local, or timezone: UTC.') %}
+        ~ 'A wrong guess would move events across the moment of assignment. Give this entry timezone: UTC if its times are in UTC, '
+        ~ 'or else their own, as in timezone: ' ~ ('America/New_York' if raw.timezone == 'UTC' else raw.timezone) ~ '.') %}
     {% endif %}
   {% endfor %}
 {% endmacro %}

@@ -4,9 +4,10 @@
 
     A table's `time` is a COLUMN (see units.sql), with these keys where they apply:
 
-      zone        the entry's own timezone
-      midnight    true if the survey found every row at a midnight, so that the column holds dates
-      dated_flag  where no survey has looked, the name of a boolean that says the same -#}
+      zone            the entry's own timezone
+      midnight        true if the survey found every row at a midnight, so that the column holds dates
+      dated_flag      where no survey has looked, the name of a boolean that says the same
+      bucket_seconds  the span that each row stands for, if the survey found the rows on a grid, such as the hours -#}
 
 {% macro _shifted(d, naive, days) %}
   {% do return(d.add_days.format(naive, days) if days else naive) %}
@@ -70,21 +71,23 @@
 
 {#- The clock of _comparable_time. Where the query itself finds out, that of dates and then that of timestamps. -#}
 {% macro _clocks_of(raw, time) %}
+  {% set bucket = {'bucket_seconds': time.get('bucket_seconds')} %}
   {% if time.get('dated_flag') %}
-    {% do return([cuped_sql._date_clock(raw, time), cuped_sql._naive_clock(time)]) %}
+    {% do return([cuped_sql._date_clock(raw, time), dict(cuped_sql._naive_clock(time), **bucket)]) %}
   {% elif time.kind == 'date' or time.get('midnight') %}
     {% do return([cuped_sql._date_clock(raw, time)]) %}
   {% endif %}
-  {% do return([cuped_sql._stored_clock(time)]) %}
+  {% do return([dict(cuped_sql._stored_clock(time), **bucket)]) %}
 {% endmacro %}
 
 
-{#- So many days from an instant, on a clock. -#}
+{#- So many days from an instant, on a clock. With buckets it is just under one earlier, to take in the instant's own. -#}
 {% macro _time_bound(d, clock, instant, days=0) %}
   {% if clock.kind == 'date' %}
     {% do return(d.date.format(cuped_sql._shifted(d, cuped_sql._wall_clock(d, clock.zone, instant), days))) %}
   {% endif %}
-  {% set later = cuped_sql._shifted(d, instant, days) %}
+  {% set start = d.add_milliseconds.format(instant, 1 - 1000 * clock.bucket_seconds) if clock.get('bucket_seconds') else instant %}
+  {% set later = cuped_sql._shifted(d, start, days) %}
   {% do return(d.zoned_of_utc.format(later) if clock.kind == 'timestamptz' else cuped_sql._wall_clock(d, clock.zone, later)) %}
 {% endmacro %}
 

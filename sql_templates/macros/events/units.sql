@@ -73,7 +73,7 @@
   {% set tables, merged = {}, [] %}
   {% for events in entries %}
     {% set time = events.time %}
-    {% set reading = (time.sql, time.get('zone'), time.get('midnight'), time.get('dated_flag')) %}
+    {% set reading = (time.sql, time.get('zone'), time.get('midnight'), time.get('dated_flag'), time.get('bucket_seconds')) %}
     {% do tables.setdefault((events.source, events.unit.sql, reading), []).append(events) %}
   {% endfor %}
   {% for alike in tables.values() %}

@@ -144,8 +144,23 @@ def test_totals_of_dates_are_not_kept_once_the_table_holds_timestamps(engine):
     shop.refresh(experiment, AS_OF - timedelta(2))
     builds, before = shop.builds(), shop.check(experiment)
     assert shop.builds() == builds
-    engine.run(f"insert into {shop.tables['orders']} values (-1, '2026-03-14 09:30', 1, 'a', 'paid')")
+    timed = "select -1, ordered_at + (1 + user_id) * interval '1 second', 1, 'a', 'paid'"
+    for _ in range(2):
+        engine.run(
+            f"insert into {shop.tables['orders']} {timed} from {shop.tables['orders']} where user_id >= 0"
+        )
     assert shop.check(experiment).rows[0]["estimate"] != pytest.approx(before.rows[0]["estimate"])
+
+
+def test_hourly_totals_are_stored_as_a_full_run_reads_them(engine):
+    later = FRAMES["assignments"].assigned_at + timedelta(minutes=20)
+    hourly = FRAMES["orders"].assign(ordered_at=FRAMES["orders"].ordered_at.dt.floor("h"))
+    shop = Shop(
+        engine, FRAMES | {"assignments": FRAMES["assignments"].assign(assigned_at=later), "orders": hourly}
+    )
+    experiment = shop.spec({"post_days": 5})
+    shop.refresh(experiment, AS_OF - timedelta(2))
+    shop.check(experiment)
 
 
 def test_two_rows_that_swap_values(engine):

@@ -34,7 +34,12 @@ pytestmark = pytest.mark.parametrize("route", [python, dbt])
 
 
 def tables(engine, assigned, events):
-    return load(engine, "user_id variant seen", assigned), load(engine, "user_id seen amount", events)
+    """Events are put off by some seconds, unless at midnight. At one time of day they would be refused."""
+    spread = [
+        (user, time + timedelta(seconds=user % 50) if getattr(time, "hour", 0) else time, amount)
+        for user, time, amount in events
+    ]
+    return load(engine, "user_id variant seen", assigned), load(engine, "user_id seen amount", spread)
 
 
 def test_a_ramp_with_no_effect(engine, route):

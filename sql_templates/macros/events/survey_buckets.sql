@@ -1,0 +1,76 @@
+{#- The survey of times that stand for a span, such as hourly totals. See survey.sql.
+
+    Read as an instant, the total of the span that holds an assignment would carry the effect into the pre-period. -#}
+
+{#- An entry of events, with its time's `bucket_seconds` if it has them. Nothing says which day a daily stamp
+    stands for, so that is refused. -#}
+{% macro _with_buckets(d, raw, events, run, refuse) %}
+  {% if not events.get('has_timestamps') or cuped_sql._is_taken_as_written(events.time) %}{% do return(events) %}{% endif %}
+  {% set cutoff, found = cuped_sql._cutoff_day(d, raw), namespace() %}
+  {% set rows = cuped_sql._span_from(d, raw, events, cuped_sql._opening_day(d, raw), cutoff) %}
+  {#- The first rows clear real timestamps. They cannot convict, as they may all be from one moment. -#}
+  {% for most in [100, 100000, none] %}
+    {% set found.times = run(cuped_sql._times_of_day_query(d, raw, events.time, rows, most)) %}
+    {% set found.seconds = cuped_sql._bucket_seconds(found.times) %}
+    {% if not found.seconds %}{% do return(events) %}{% endif %}
+  {% endfor %}
+  {% set stamp, days = found.times[0][0] | int, found.times[0][3] %}
+  {% set is_daily = found.seconds == 24 * 3600 %}
+  {% if is_daily and days < 2 %}{% do return(events) %}{% endif %}
+
+  {% set assigned = cuped_sql._span_from(d, raw, raw.assignments, cuped_sql._start_day(d, raw), cutoff) %}
+  {% set second = cuped_sql._second_of_day(d, raw, raw.assignments.time) %}
+  {% set within_a_bucket = ' and ' ~ second ~ ' % ' ~ found.seconds ~ ' <> ' ~ stamp % found.seconds %}
+  {% if not run(cuped_sql._any_row_query(assigned ~ within_a_bucket)) %}{% do return(events) %}{% endif %}
+  {% if is_daily %}
+    {% set name = cuped_sql._as_written(events.time) %}
+    {% do refuse('events.' ~ events.name, found.times[0][1] | int ~ ' of ' ~ found.times[0][2] | int ~ ' rows have "' ~ name ~ '" at '
+      ~ '%02d:%02d:%02d' | format(stamp // 3600, stamp // 60 % 60, stamp % 60) ~ ' UTC, as daily totals would. Read as instants, '
+      ~ 'they would put part of the effect in the pre-period. If that is midnight somewhere, give this entry that timezone. '
+      ~ 'For other daily totals, write time: {sql: "cast(' ~ name ~ ' as date)"}. '
+      ~ 'If the events did happen at that moment, write time: {sql: ' ~ name ~ '}.') %}
+  {% endif %}
+  {% do return(dict(events, time=dict(events.time, bucket_seconds=found.seconds))) %}
+{% endmacro %}
+
+
+{#- The length of the buckets that the rows of _times_of_day_query show, or none. A change of clocks can divide
+    daily stamps evenly between two times of day, hence the low share for those. -#}
+{% macro _bucket_seconds(times) %}
+  {% set least_rows, daily_share, bucketed_share = 50, 0.4, 0.9 %}
+  {% if not times or times[0][2] < least_rows %}{% do return(none) %}{% endif %}
+  {% set stamp, total = times[0][0] | int, times[0][2] | int %}
+  {% if times[0][1] | int >= daily_share * total %}{% do return(24 * 3600) %}{% endif %}
+  {% for minutes in [480, 360, 240, 180, 120, 60, 30, 15, 10, 5, 1] %}
+    {% set on_the_grid = [] %}
+    {% for row in times if (row[0] - stamp) % (60 * minutes) == 0 %}{% do on_the_grid.append(row[1] | int) %}{% endfor %}
+    {% if on_the_grid | sum >= bucketed_share * total %}{% do return(60 * minutes) %}{% endif %}
+  {% endfor %}
+  {% do return(none) %}
+{% endmacro %}
+
+
+{#- In UTC. -#}
+{% macro _second_of_day(d, raw, time) %}
+  {% set seconds = "date_part('hour', {0}) * 3600 + date_part('minute', {0}) * 60 + floor(date_part('second', {0}))" %}
+  {% do return('cast(' ~ seconds.format(cuped_sql._instant_of(d, raw, time)) ~ ' as integer)') %}
+{% endmacro %}
+
+
+{#- Of these rows, or of the first `most`, the commonest seconds of the day: as many as a day has minutes.
+    Each has its rows, the rows of all, and how many different times it stands for. -#}
+{% macro _times_of_day_query(d, raw, time, rows, most) -%}
+-- cuped-sql: instants or buckets?
+select second_of_day, n_rows, sum(n_rows) over () as all_rows, n_times
+from (
+  select {{ cuped_sql._second_of_day(d, raw, dict(time, sql='happened_at')) }} as second_of_day, sum(n) as n_rows, count(*) as n_times
+  from (
+    select happened_at, count(*) as n
+    from (select {{ time.sql }} as happened_at {{ rows }}{{ ' limit ' ~ most if most }}) as sampled
+    group by happened_at
+  ) as times
+  group by 1
+) as seconds
+order by n_rows desc, second_of_day
+limit 1440
+{%- endmacro %}
