@@ -114,10 +114,13 @@ limit 1
 {%- endmacro %}
 
 
-{#- An id without its letter case, surrounding spaces, leading zeros and trailing .0. -#}
+{#- An id without its letter case, surrounding spaces, leading zeros and trailing .0, and a UUID without its dashes and braces. -#}
 {% macro _loose_id(d, raw, key) %}
-  {% set text = cuped_sql._bare_text(key if cuped_sql._id_kind(raw) == 'text' else cuped_sql._id_text(d, key)) %}
-  {% do return("regexp_replace(regexp_replace(" ~ text ~ ", '[.]0+$', ''), '^0+', '')") %}
+  {% set text = key if cuped_sql._id_kind(raw) == 'text' else cuped_sql._id_text(d, key) %}
+  {% set bare = cuped_sql._bare_text(text) %}
+  {% set digits = "replace(replace(replace(" ~ bare ~ ", '-', ''), '{', ''), '}', '')" %}
+  {% set plain = 'case when substr(' ~ text ~ ", 33, 1) <> '' then " ~ digits ~ ' else ' ~ bare ~ ' end' %}
+  {% do return("regexp_replace(regexp_replace(" ~ plain ~ ", '[.]0+$', ''), '^0+', '')") %}
 {% endmacro %}
 
 

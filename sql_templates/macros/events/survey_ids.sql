@@ -17,13 +17,15 @@
 {#- Refuses a table in which a column loses a material share of its units to the spelling of their ids.
 
     Where spelling does tell units apart, an unassigned id matches loosely by chance, about as often as assigned
-    ids match each other. A unit that is an expression has had the user's attention. -#}
+    ids match each other. The first rows may all come from one part of a union, so whole days are sampled too. -#}
 {% macro _check_id_spellings(d, raw, table, entries, days, run, refuse) %}
   {% set sample_rows, material_share, times_chance = 5000, 0.01, 10 %}
-  {% if cuped_sql._id_kind(raw) not in ['text', 'unknown'] or table.unit.sql.startswith('(') %}{% do return(none) %}{% endif %}
-  {% set cutoff, samples = cuped_sql._cutoff_day(d, raw), [] %}
-  {% for since in [days.opening, days.last] %}
-    {% do samples.append(cuped_sql._span_from(d, raw, table, cuped_sql._day_literal(d, since), cutoff)) %}
+  {% if cuped_sql._id_kind(raw) not in ['text', 'unknown'] or cuped_sql._is_taken_as_written(table.unit) %}{% do return(none) %}{% endif %}
+  {% set samples = [cuped_sql._span_from(d, raw, table, cuped_sql._day_literal(d, days.opening), cuped_sql._cutoff_day(d, raw))] %}
+  {% for day in [days.first, days.last] | unique %}
+    {% set since = cuped_sql._day_literal(d, day) %}
+    {% do samples.append(cuped_sql._span_from(d, raw, table, since, cuped_sql._shifted(d, since, 1))
+      ~ ' and ' ~ table.unit.sql ~ ' is not null order by ' ~ d.hash.format(table.unit.sql)) %}
   {% endfor %}
   {% set places = {} %}
   {% for events in entries %}
@@ -44,10 +46,50 @@
   {% set exact_ids, loose_ids = run(cuped_sql._distinct_ids_query(d, raw))[0] | map('int') %}
   {% if loose > times_chance * unequal * (exact_ids - loose_ids) / exact_ids %}
     {% do refuse(place, 'in a sample, ' ~ loose ~ ' of ' ~ matched ~ ' ids match an assigned id only if letter case, spaces, '
-      ~ 'leading zeros or a trailing .0 are ignored, such as ' ~ example ~ ' in the assignments. Their events would be lost. '
-      ~ 'Give this entry a unit that is spelt as the assignments spell it, as in unit: {sql: "lower(trim(' ~ table.unit.label
-      ~ '))"}. If they are different units, write unit: {sql: ' ~ table.unit.label ~ '}.') %}
+      ~ 'leading zeros, a trailing .0 or the dashes and braces of a UUID are ignored, such as ' ~ example ~ ' in the assignments. '
+      ~ 'Their events would be lost. ' ~ cuped_sql._spelling_remedy(d, raw, table, example[1:-1].split('" here and "'))
+      ~ ' If they are different units, give a bare column name, as in unit: {sql: '
+      ~ ('user_id' if table.unit.sql.startswith('(') else table.unit.label) ~ '}.') %}
   {% endif %}
+{% endmacro %}
+
+
+{#- What to write so that a pair of ids, an event's and an assignment's, become equal. -#}
+{% macro _spelling_remedy(d, raw, table, pair) %}
+  {% set own = cuped_sql._respelt(d, table.unit, pair) %}
+  {% set remedy = 'Give this entry unit: {sql: "' ~ own.sql ~ '"}' %}
+  {% if own.ids[1] == pair[1] %}{% do return(remedy ~ '.') %}{% endif %}
+  {% do return(remedy ~ ', and the experiment unit: {sql: "' ~ cuped_sql._respelt(d, raw.unit, pair).sql ~ '"}.') %}
+{% endmacro %}
+
+
+{#- The `sql` that takes from a unit whatever sets the pair apart, and what the pair's `ids` then are. -#}
+{% macro _respelt(d, unit, pair) %}
+  {% set written = cuped_sql._as_written(unit) %}
+  {% set new = namespace(ids=pair, sql=written if unit.kind == 'text' else 'cast(' ~ written ~ ' as ' ~ d.types.text ~ ')') %}
+  {% for mark, sql in [('\t', 'chr(9)'), ('\n', 'chr(10)'), ('\r', 'chr(13)'), ('-', "'-'"), ('{', "'{'"), ('}', "'}'")] %}
+    {% if pair[0].count(mark) != pair[1].count(mark) %}
+      {% set new.sql = 'replace(' ~ new.sql ~ ', ' ~ sql ~ ", '')" %}
+      {% set new.ids = new.ids | map('replace', mark, '') | list %}
+    {% endif %}
+  {% endfor %}
+  {% if new.ids | map('trim') | list != new.ids %}
+    {% set new.sql = 'trim(' ~ new.sql ~ ')' %}
+    {% set new.ids = new.ids | map('trim') | list %}
+  {% endif %}
+  {% if new.ids[0].rstrip('0').endswith('.') or new.ids[1].rstrip('0').endswith('.') %}
+    {% set new.sql = 'regexp_replace(' ~ new.sql ~ ", '[.]0+$', '')" %}
+    {% set new.ids = [new.ids[0].rsplit('.', 1)[0], new.ids[1].rsplit('.', 1)[0]] %}
+  {% endif %}
+  {% if new.ids[0] | length != new.ids[1] | length %}
+    {% set new.sql = 'regexp_replace(' ~ new.sql ~ ", '^0+', '')" %}
+    {% set new.ids = [new.ids[0].lstrip('0'), new.ids[1].lstrip('0')] %}
+  {% endif %}
+  {% if new.ids[0] != new.ids[1] %}
+    {% set new.sql = 'lower(' ~ new.sql ~ ')' %}
+    {% set new.ids = new.ids | map('lower') | list %}
+  {% endif %}
+  {% do return({'sql': new.sql, 'ids': new.ids}) %}
 {% endmacro %}
 
 

@@ -1,6 +1,7 @@
 """What the survey refuses and notes, in Python and in dbt: ids, filters and stalled feeds."""
 
 import itertools
+import re
 from datetime import date, timedelta
 from uuid import UUID
 
@@ -53,6 +54,9 @@ def test_numbers_that_hold_their_ids_exactly_are_joined(engine, route, kind, bas
 
 SPELLINGS = {
     "case": (uuid, lambda user: uuid(user).upper()),
+    "upper case assigned": (lambda user: uuid(user).upper(), uuid),
+    "no dashes": (uuid, lambda user: uuid(user).replace("-", "")),
+    "braces": (uuid, lambda user: f"{{{uuid(user).upper()}}}"),
     "float": (str, "{}.0".format),
     "zeros": (str, "00{}".format),
     "spaces": (str, " {}\r".format),
@@ -61,13 +65,37 @@ SPELLINGS = {
 
 @each_surveyed_route
 @pytest.mark.parametrize("name", SPELLINGS)
-def test_ids_spelt_two_ways_are_refused(engine, route, name):
+def test_ids_spelt_two_ways_are_refused_with_a_remedy_that_works(engine, route, name):
     spell, misspell = SPELLINGS[name]
     events = with_ids(BEFORE, spell) + with_ids(
         AFTER, lambda user: misspell(user) if user == 7 else spell(user)
     )
-    message = refusal(route, engine, loaded(engine, with_ids(ASSIGNED, spell), events))
+    experiment = loaded(engine, with_ids(ASSIGNED, spell), events)
+    message = refusal(route, engine, experiment)
     assert_says(message, "events.orders", f'"{misspell(7)}" here and "{spell(7)}"', "unit: {sql:")
+
+    spec, units = experiment.to_dict(), re.findall(r'unit: {sql: "(.*?)"}', message)
+    for place, sql in zip([spec["source"]["events"]["orders"], spec], units, strict=False):
+        place["unit"] = {"sql": sql}
+    assert route(engine, cs.Experiment.from_dict(spec), AS_OF).table.y.tolist() == T["y"]
+
+
+@each_surveyed_route
+def test_an_expression_that_leaves_the_mismatch_is_refused(engine, route):
+    table = load(engine, "user_id seen amount", with_ids(AFTER, "{}.0".format))
+    source = {"events": {"orders": {"table": table, "time": "seen", "unit": {"sql": "trim(user_id)"}}}}
+    experiment = raw(load(engine, "user_id variant seen", with_ids(ASSIGNED, str)), source=source)
+    assert_says(refusal(route, engine, experiment), "8 of 8 ids", "regexp_replace(", "trim(user_id)")
+
+
+@each_surveyed_route
+def test_a_spelling_in_the_second_part_of_a_union_is_found(engine, route):
+    assigned = [(uuid(user), "control", NOON) for user in range(1000)]
+    web = [(uuid(row % 1000), NOON + DAY, 1.0) for row in range(6000)]
+    parts = (load(engine, "user_id seen amount", rows) for rows in (web, with_ids(web[:500], str.upper)))
+    events = {"query": " union all ".join(f"select * from {part}" for part in parts), "time": "seen"}
+    experiment = raw(load(engine, "user_id variant seen", assigned), source={"events": {"orders": events}})
+    assert "lower(" in refusal(route, engine, experiment)
 
 
 def test_text_ids_beside_whole_numbers_are_checked_too(engine):
@@ -77,7 +105,7 @@ def test_text_ids_beside_whole_numbers_are_checked_too(engine):
 
 @each_surveyed_route
 @pytest.mark.parametrize(("unit", "y"), [("lower(user_id)", T["y"]), ("user_id", [0] * 8)])
-def test_a_unit_that_is_an_expression_is_taken_as_written(engine, route, unit, y):
+def test_an_expression_mends_a_spelling_and_a_bare_name_keeps_it(engine, route, unit, y):
     table = load(engine, "user_id seen amount", with_ids(AFTER, lambda user: uuid(user).upper()))
     source = {"events": {"orders": {"table": table, "time": "seen", "unit": {"sql": unit}}}}
     experiment = raw(load(engine, "user_id variant seen", with_ids(ASSIGNED, uuid)), source=source)
