@@ -38,7 +38,8 @@ ON_A_ROW = {
     "dropped": "{rows:#row} with a NULL value dropped",
     "open_windows": "{units:#unit} left out, whose windows have not closed",
     "waiting": "too few windows have closed, and the next ones close on {day}",
-    "withheld_stalled": "no verdict, as its events stop on {day}: load the rest and run again",
+    "withheld_stalled": "no verdict, as its events stop on {day}: load the rest and run again, "
+    "or if none are missing give their entry stalls: ignore",
     "capped": "{column} capped at {cap:.6g}",
     "capped_below": "{column} capped from below at {cap:.6g}",
     "capped_share": "the caps change {column} on {rows:#row}, by {percent:.6g}% of its total",

@@ -65,6 +65,9 @@ class Log(Record):
 @dataclass(frozen=True, kw_only=True)
 class EventLog(Log):
     unit: ColumnSpec | None = key(COLUMN, "The unit's id, if it has another name here.")
+    stalls: str | None = key(
+        rules.choice("withhold", "ignore"), "What to do if these events stop.", changes_estimate=False
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -128,7 +128,8 @@ def bind(experiment: Experiment, dialect: Dialect, warehouse: Warehouse | None, 
             resolvers.append(find := _LogResolver(log, ("source", "events", name), dialect, warehouse))
             own_unit = asdict(find.column(log.unit or experiment.unit, *find.place, "unit"))
             columns = [find.total(*each) for each in totals.items()]
-            events.append({**find.bound(), "name": name, "unit": own_unit, "columns": columns})
+            entry = {"name": name, "unit": own_unit, "columns": columns, "stalls": log.stalls}
+            events.append(find.bound() | entry)
     if problems := [problem for find in resolvers for problem in find.problems]:
         raise SpecError(*problems)
     return Raw(

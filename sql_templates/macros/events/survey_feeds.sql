@@ -18,7 +18,9 @@
     {% do filters.append({'place': 'events.' ~ events.name, 'where': events.where, 'within': cuped_sql._all_of([]), 'rows': kept}) %}
     {% for column in events.columns %}
       {% set has_value = column.value.sql ~ ' is not null' if column.value and not column.value.sql.startswith('(') else none %}
-      {% do feeds.update({column.name: cuped_sql._all_of([events.where, column.where, has_value])}) %}
+      {% if events.get('stalls') != 'ignore' %}
+        {% do feeds.update({column.name: cuped_sql._all_of([events.where, column.where, has_value])}) %}
+      {% endif %}
       {% do filters.append({'place': 'columns.' ~ column.name, 'where': column.where, 'within': kept,
         'rows': cuped_sql._all_of([events.where, column.where])}) %}
     {% endfor %}
@@ -26,17 +28,20 @@
   {% set conditions = ([cuped_sql._all_of([])] + feeds.values() | list + filters | map(attribute='rows') | list)
     | unique(case_sensitive=true) | list %}
 
-  {% set ends = cuped_sql._counts_at_the_ends(d, raw, table, conditions, days, run) %}
-  {% set found = {'stalled': {}, 'notes': [], 'reaches_last_day': ends[cuped_sql._all_of([])].last > 0} %}
+  {% set sampled = cuped_sql._counts_on_sampled_days(d, raw, table, conditions, days, run) %}
+  {% set found = {'stalled': {}, 'notes': [], 'reaches_last_day': sampled[cuped_sql._all_of([])][-1] > 0} %}
   {% set few_rows, doubtful = 30, {} %}
-  {% for name, feed in feeds.items() if ends[feed].last < [few_rows, cuped_sql._lull_share() * ends[feed].first] | max %}
+  {% for name, feed in feeds.items() if sampled[feed][1:] | min < [few_rows, cuped_sql._lull_share() * sampled[feed] | max] | max %}
     {% do doubtful.update({name: feed}) %}
   {% endfor %}
-  {% if not doubtful %}{% do return(found) %}{% endif %}
+  {% set every_filter_matches = sampled.values() | map('max') | min > 0 %}
+  {% if not doubtful and every_filter_matches %}{% do return(found) %}{% endif %}
 
   {% set by_day, stalls = cuped_sql._counts_by_day(d, raw, table, conditions, days, run), {} %}
   {% for feed in doubtful.values() | unique(case_sensitive=true) %}
-    {% do stalls.update({feed: cuped_sql._stalled_on(by_day[feed], days.last)}) %}
+    {% set stop = cuped_sql._stalled_on(by_day[feed], days.last) %}
+    {% set is_expected = stop and cuped_sql._follows_enrolment(raw, days, by_day[feed][0][0], stop) %}
+    {% do stalls.update({feed: cuped_sql._gap_after(by_day[feed], days) or (none if is_expected else stop)}) %}
   {% endfor %}
   {% for name, feed in doubtful.items() if stalls[feed] %}{% do found.stalled.update({name: stalls[feed] | string}) %}{% endfor %}
   {% for filter in filters %}
@@ -51,18 +56,31 @@
 {% endmacro %}
 
 
-{#- By condition, its rows on the `last` day needed and, for scale, on the experiment's `first`. -#}
-{% macro _counts_at_the_ends(d, raw, table, conditions, days, run) %}
-  {% set on, counts = {}, {} %}
-  {% for name in ['first', 'last'] %}
-    {% set day = cuped_sql._day_literal(d, days[name]) %}
-    {% do on.update({name: cuped_sql._day_test(d, raw, table.time, '>=', day)
-      ~ ' and ' ~ cuped_sql._day_test(d, raw, table.time, '<', cuped_sql._shifted(d, day, 1))}) %}
+{#- The experiment's first day, the last day needed, and two between: a gap of over a third takes in one of them. -#}
+{% macro _sampled_days(days) %}
+  {% set length = (days.last - days.first).days %}
+  {% do return([days.first, cuped_sql._days_after(days.first, length // 3), cuped_sql._days_after(days.last, -(length // 3)), days.last]) %}
+{% endmacro %}
+
+
+{#- By condition, its rows on each of _sampled_days. -#}
+{% macro _counts_on_sampled_days(d, raw, table, conditions, days, run) %}
+  {% set sampled, tests, whens = cuped_sql._sampled_days(days), [], [] %}
+  {% for day in sampled | unique %}
+    {% set start = cuped_sql._day_literal(d, day) %}
+    {% do tests.append('(' ~ cuped_sql._day_test(d, raw, table.time, '>=', start)
+      ~ ' and ' ~ cuped_sql._day_test(d, raw, table.time, '<', cuped_sql._shifted(d, start, 1)) ~ ')') %}
+    {% do whens.append(' when ' ~ tests[-1] ~ ' then ' ~ sampled.index(day)) %}
   {% endfor %}
-  {% set rows = 'from ' ~ table.source ~ ' where (' ~ on.last ~ ') or (' ~ on.first ~ ')' %}
-  {% for condition in conditions %}{% do counts.update({condition: {'first': 0, 'last': 0}}) %}{% endfor %}
-  {% for row in run(cuped_sql._counts_query('case when ' ~ on.last ~ ' then 1 else 0 end', conditions, rows)) %}
-    {% for condition in conditions %}{% do counts[condition].update({'last' if row[0] else 'first': row[loop.index] | int}) %}{% endfor %}
+  {% set rows = 'from ' ~ table.source ~ ' where ' ~ tests | join(' or ') %}
+  {% set found, counts = {}, {} %}
+  {% for row in run(cuped_sql._counts_query('case' ~ whens | join ~ ' end', conditions, rows)) %}
+    {% do found.update({sampled[row[0] | int]: row}) %}
+  {% endfor %}
+  {% for condition in conditions %}
+    {% set column = loop.index %}
+    {% do counts.update({condition: []}) %}
+    {% for day in sampled %}{% do counts[condition].append(found[day][column] | int if day in found else 0) %}{% endfor %}
   {% endfor %}
   {% do return(counts) %}
 {% endmacro %}
@@ -89,24 +107,64 @@
 {% endmacro %}
 
 
+{#- Whether a feed began with enrolment and ended with it, as an onboarding step does. -#}
+{% macro _follows_enrolment(raw, days, began, ended) %}
+  {% do return(began >= days.first and raw.get('enrol_until') in [ended | string, cuped_sql._days_after(ended, -1) | string]) %}
+{% endmacro %}
+
+
+{#- The last day before a long gap that takes in one of the middle _sampled_days, or none. It is judged as a stall
+    would have been on the gap's last day. -#}
+{% macro _gap_after(counts, days) %}
+  {% set least_days = [4, (days.last - days.first).days / 4] | max %}
+  {% for middle in cuped_sql._sampled_days(days)[1:3] %}
+    {% set earlier = counts | selectattr('0', 'lt', middle) | map('last') | list %}
+    {% set busy = cuped_sql._lull_share() * cuped_sql._median(earlier or [0]) %}
+    {% set resumed = counts | selectattr('0', 'ge', middle) | selectattr('1', 'ge', busy) | map('first') | list %}
+    {% if resumed and resumed[0] > middle %}
+      {% set gap_end = cuped_sql._days_after(resumed[0], -1) %}
+      {% set stop = cuped_sql._stalled_on(counts | selectattr('0', 'le', gap_end) | list, gap_end) %}
+      {% if stop and (gap_end - stop).days >= least_days %}{% do return(stop) %}{% endif %}
+    {% endif %}
+  {% endfor %}
+  {% do return(none) %}
+{% endmacro %}
+
+
+{% macro _median(values) %}
+  {% do return((values | sort)[(values | length - 1) // 2]) %}
+{% endmacro %}
+
+
+{% macro _held_a_level(rows, least_days) %}
+  {% set usual, ratio = cuped_sql._median(rows), 1.5 %}
+  {% set steady = rows | select('ge', usual / ratio) | select('le', usual * ratio) | list %}
+  {% do return(steady | length >= [least_days, rows | length / 3] | max) %}
+{% endmacro %}
+
+
 {#- The last day of a feed that has stalled by the day `last`, or none. `counts` is as _counts_by_day gives it.
 
-    Each day is tried as the feed's last. The days after it must hold only a trickle, and outlast every earlier lull.
+    Each day is tried as the feed's last. A feed that fades never holds a level, or has left it before that day or the
+    one before, which is the last whole one. The days after must hold only a trickle, and outlast the feed's own lulls.
     Their rows must also be too few for chance. The root of a Poisson count has a standard deviation near 1/2, and
     the earlier rate has an error of its own, so `z` is a two-sample test on that scale. With no rows at all and a
     well-known rate, 6 is reached where 9 were expected, which happens once in 8,000 times. -#}
 {% macro _stalled_on(counts, last) %}
-  {% set trickle_share, least_z, least_days = 0.1, 6, 3 %}
+  {% set least_z, least_days, long_weekend = 6, 3, 3 %}
   {% set rows, candidates = counts | map('last') | list, [] %}
   {% for kept in range(least_days, counts | length + 1) %}
     {% set day, strays = counts[kept - 1][0], rows[kept:] %}
-    {% set usual = (rows[:kept] | sort)[(kept - 1) // 2] %}
-    {% if (strays + [0]) | max <= [1, trickle_share * usual] | max %}
+    {% set usual = cuped_sql._median(rows[:kept]) %}
+    {% set level = [usual, rows[kept - 2:kept] | max] | min %}
+    {% set trickle_share = 0.2 if (last - day).days > long_weekend else 0.1 %}
+    {% set is_trickle = (strays + [0]) | max <= [1, trickle_share * level] | max %}
+    {% if is_trickle and cuped_sql._held_a_level(rows[:kept], least_days) %}
       {% set busy_days = counts[:kept] | selectattr('1', 'ge', cuped_sql._lull_share() * usual) | map('first') | list %}
       {% set days_before, days_after = (day - busy_days[0]).days + 1, (last - day).days %}
       {% set busy_share = busy_days | length / days_before %}
       {#- Where most days are quiet, rows may come in bursts, and only the days tell how likely another is. -#}
-      {% set expected = days_after * busy_share * (usual if busy_share >= 0.5 else 1) %}
+      {% set expected = days_after * busy_share * (level if busy_share >= 0.5 else 1) %}
       {% set z = 2 * (expected ** 0.5 - (strays | sum) ** 0.5) / (1 + days_after / days_before) ** 0.5 %}
       {% if z >= least_z and strays | sum <= trickle_share * expected %}
         {% do candidates.append((z, day, busy_days)) %}
@@ -116,9 +174,19 @@
   {% if not candidates %}{% do return(none) %}{% endif %}
 
   {% set z, day, busy_days = candidates | max %}
-  {% for busy in busy_days %}
-    {% set lull = 0 if loop.first else (busy - loop.previtem).days - 1 %}
-    {% if lull >= (last - day).days %}{% do return(none) %}{% endif %}
+  {% do return(day if (last - day).days > cuped_sql._longest_usual_lull(busy_days, day) else none) %}
+{% endmacro %}
+
+
+{#- For how many days after `stop` a feed may be quiet: as long as it has been twice before, or for a weekend that
+    it has kept before and a holiday. One outage excuses nothing. -#}
+{% macro _longest_usual_lull(busy_days, stop) %}
+  {% set lulls, weekends = [0, 0], [0] %}
+  {% for busy in busy_days[1:] %}
+    {% set before = busy_days[loop.index0] %}
+    {% set lull = (busy - before).days - 1 %}
+    {% do lulls.append(lull) %}
+    {% if lull in [1, 2, 3] and before.weekday() == stop.weekday() %}{% do weekends.append(lull + 1) %}{% endif %}
   {% endfor %}
-  {% do return(day) %}
+  {% do return([(lulls | sort)[-2], weekends | max] | max) %}
 {% endmacro %}

@@ -44,6 +44,7 @@
     'where': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'also': column}, 'required': ['also'], 'additionalProperties': False}, {'type': 'object', 'properties': {'instead': column}, 'required': ['instead'], 'additionalProperties': False}]},
     'timezone': {'type': 'string', 'minLength': 1, 'title': 'UTC, or a place such as America/New_York', 'format': 'time-zone'},
     'unit': column,
+    'stalls': {'enum': ['withhold', 'ignore']},
   }, 'required': ['time'], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}]} %}
   {% set total = {'type': 'object', 'properties': {
     'from': label,

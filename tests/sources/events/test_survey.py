@@ -206,6 +206,8 @@ STALLS = {
         SALES + feed([0, 1, 2, 3, 4, 5], 20, 5.0) + feed([7, 9], 1, 5.0),
         {"y": 5, "n": 5},
     ),
+    "a gap in the middle": (feed([*range(-14, 2), 8, 9], 40, 5.0), {"y": 1, "n": 1}),
+    "a short gap": (feed([*range(-14, 2), *range(4, 10)], 40, 5.0), {}),
     "none": (VIEWS + SALES + feed(range(6, 10), 20, 5.0), {}),
     "a rare event": (VIEWS + feed([-9, -2, 0, 1], 1, 5.0), {}),
 }
@@ -244,6 +246,26 @@ def test_a_feed_that_stops_after_every_window_has_closed_is_no_stall(engine):
     assert "cuped_stalled_y" not in routes.python(engine, experiment, NOON.date() + 9 * DAY).table
 
 
+@each_surveyed_route
+@pytest.mark.parametrize(("first", "is_stall"), [(0, False), (-14, True)])
+def test_a_feed_that_begins_and_ends_with_enrolment_is_no_stall(engine, route, first, is_stall):
+    source = {"enrol_until": NOON.date() + 5 * DAY}
+    experiment = loaded(engine, ASSIGNED, feed(range(first, 6), 20, 5.0), source=source)
+    assert ("cuped_stalled_y" in route(engine, experiment, NOON.date() + 9 * DAY).table) == is_stall
+
+
+@each_surveyed_route
+def test_an_entry_may_ignore_its_stalls(engine, route):
+    entry = {"table": load(engine, "user_id seen amount", SALES), "time": "seen"}
+    source = {
+        "events": {"orders": entry | {"stalls": "ignore"}, "watched": entry},
+        "columns": {"y": {"from": "orders", "sum": "amount"}, "z": {"from": "watched", "sum": "amount"}},
+    }
+    experiment = raw(load(engine, "user_id variant seen", ASSIGNED), source=source)
+    found = route(engine, experiment, NOON.date() + 9 * DAY).table
+    assert list(found.filter(like="cuped_stalled_")) == ["cuped_stalled_z"]
+
+
 def quiet_days(counts):
     """How many of the last days are taken for a stall."""
     days = [date(2026, 3, 2) + timedelta(number) for number in range(len(counts))]
@@ -263,7 +285,12 @@ WEEK = [100] * 5 + [0] * 2
         ([100] * 20 + [3, 0, 1, 9], 4),
         ([5] * 20 + [0] * 6 + [1], 7),
         ([1] * 40 + [0] * 12, 12),
-        (WEEK * 3 + [0], 3),
+        (WEEK * 3 + [0], 0),
+        (WEEK * 3 + [0, 0], 4),
+        ([2053, 1657, 569, 188, 86, 31, 9, 4, 1] + [0] * 6, 0),
+        ([100] * 4 + [0] * 5 + [100] * 10 + [0] * 5, 5),
+        ([800] * 20 + [96] * 14, 14),
+        ([800] * 20 + [120], 0),
         ([2, 0, 0, 0, 0, 1] + [0] * 8 + [100] * 5 + [0] * 3, 3),
         (WEEK * 3, 0),
         (([100] * 5 + [12] * 2) * 2 + [100] * 5 + [8] * 2, 0),
@@ -282,3 +309,10 @@ def test_what_counts_as_a_stall(counts, days):
 def test_a_steady_feed_is_seldom_taken_for_a_stall(rate):
     feeds = np.random.default_rng(0).poisson(rate, (1000, 28))
     assert sum(quiet_days(counts) > 0 for counts in feeds) <= 3
+
+
+@pytest.mark.parametrize("mean_days", [0.3, 0.5, 1, 2, 4])
+def test_a_fading_feed_is_seldom_taken_for_a_stall(mean_days):
+    rng = np.random.default_rng(0)
+    clicks = (rng.random() + rng.exponential(mean_days, 4000) for _ in range(100))
+    assert sum(quiet_days(np.histogram(days, range(22))[0]) > 0 for days in clicks) <= 2
