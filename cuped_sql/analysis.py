@@ -30,13 +30,15 @@ def to_sql(
 ) -> str:
     """One self-contained query, whose rows `from_moments` turns into results.
 
-    With a `connection`, its dialect is used and the columns' names and types are looked up.
+    With a `connection`, its dialect is used, the columns' names and types are looked up, and raw tables
+    are surveyed.
     """
     source = source_of(comparing(experiment), as_of)
     if connection is None:
         return str(Dialect(dialect).moments_query(plan_without_rows(source, Dialect(dialect), None)))
     with connect(connection) as warehouse, warehouse.reading():
-        return str(warehouse.dialect.moments_query(plan_without_rows(source, warehouse.dialect, warehouse)))
+        plan = make_plan(source.experiment, warehouse.dialect, source.checked_relation(warehouse), warehouse)
+        return str(warehouse.dialect.moments_query(plan))
 
 
 def from_moments(experiment: Experiment, rows: Any, as_of: date | str | None = None) -> Results:

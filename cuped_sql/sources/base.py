@@ -63,6 +63,10 @@ class Source(ABC, Generic[Spec]):
     def relation(self, dialect: Dialect, warehouse: Warehouse | None) -> Relation:
         """SQL that can run elsewhere and on a later day. A warehouse is asked for names and types alone."""
 
+    def checked_relation(self, warehouse: Warehouse) -> Relation:
+        """The same, after any look at the rows that the source needs in order to vouch for that SQL."""
+        return self.relation(warehouse.dialect, warehouse)
+
     @contextmanager
     def open(self, warehouse: Warehouse) -> Iterator[Relation]:
         """The units, to be read inside this block and inside `warehouse.reading()`."""

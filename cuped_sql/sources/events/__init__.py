@@ -12,7 +12,7 @@ from cuped_sql.errors import WarehouseError
 from cuped_sql.sources.base import SAMPLE_ROWS, Relation, Source, described
 from cuped_sql.sources.events import state
 from cuped_sql.sources.events.binding import Raw, bind
-from cuped_sql.sources.events.survey import survey, survey_times
+from cuped_sql.sources.events.survey import survey, survey_for_later, survey_times
 from cuped_sql.spec import RawSource
 from cuped_sql.warehouse import Dialect, Warehouse, macros
 from cuped_sql.warehouse.tables import ensure_table, lock_name
@@ -43,6 +43,13 @@ class Events(Source[RawSource]):
 
     def relation(self, dialect: Dialect, warehouse: Warehouse | None) -> Relation:
         raw = bind(self.experiment, dialect, warehouse, self.as_of)
+        return _units(dialect, warehouse, raw, dialect.raw_units_query(raw))
+
+    def checked_relation(self, warehouse: Warehouse) -> Relation:
+        dialect = warehouse.dialect
+        _expect_large_joins(warehouse)
+        bound = bind(self.experiment, dialect, warehouse, self.as_of)
+        raw = survey_for_later(warehouse, bound, min(self.last_day, self._yesterday))
         return _units(dialect, warehouse, raw, dialect.raw_units_query(raw))
 
     def refreshed(self, warehouse: Warehouse, full: bool) -> Self:

@@ -33,6 +33,19 @@ def survey(warehouse: Warehouse, raw: Raw) -> tuple[Raw, list[Note]]:
     return _by_table(raw), notes
 
 
+def survey_for_later(warehouse: Warehouse, raw: Raw, day: date) -> Raw:
+    """`raw` for a query that runs later, after a survey up to `day`. Stalls need that to be `as_of`."""
+    so_far, assigned = warehouse.dialect.survey_times({**raw, "as_of": str(day)}, warehouse.rows, _refuse)
+    if assigned["first"] is None:
+        return raw
+    so_far, _ = warehouse.dialect.survey_events(so_far, assigned, warehouse.rows, _refuse)
+    events = [
+        entry | {"time": entry["time"] | {"bucket_seconds": seen["time"].get("bucket_seconds")}}
+        for entry, seen in zip(raw["events"], so_far["events"], strict=True)
+    ]
+    return {**raw, "events": events, "stalled": so_far["stalled"] if raw["as_of"] == str(day) else {}}
+
+
 def _times_and_assignments(warehouse: Warehouse, raw: Raw) -> tuple[Raw, dict[str, Any]]:
     raw, assigned = warehouse.dialect.survey_times(raw, warehouse.rows, _refuse)
     placeholders = 'An empty id, or one such as "null" or "undefined", counts as NULL. '

@@ -1,0 +1,43 @@
+"""What `to_sql` learns from a connection to raw tables."""
+
+import pytest
+
+import cuped_sql as cs
+from tests.sources.events import test_buckets as buckets
+from tests.sources.events.test_cases import AFTER, AS_OF, ASSIGNED, DAY, NOON, loaded
+from tests.sources.events.test_survey import SALES, with_ids
+
+
+def through_sql(engine, experiment, as_of):
+    query = cs.to_sql(experiment, connection=engine.connection, as_of=as_of)
+    [row] = cs.from_moments(experiment, engine.rows(query), as_of)
+    return row
+
+
+@pytest.mark.parametrize("as_of", [AS_OF, None])
+@pytest.mark.parametrize(
+    ("spell", "fault"), [(lambda user: 1.5e18 + user, "ids as floats"), ("{}.0".format, "8 of 8 ids")]
+)
+def test_inexact_ids_are_refused(engine, spell, fault, as_of):
+    experiment = loaded(engine, ASSIGNED, with_ids(AFTER, spell))
+    with pytest.raises(cs.DataError, match=fault):
+        cs.to_sql(experiment, connection=engine.connection, as_of=as_of)
+
+
+def test_a_stall_is_marked_for_a_given_day_alone(engine):
+    experiment = loaded(engine, ASSIGNED, SALES)
+    assert "stop on 2026-03-20" in through_sql(engine, experiment, NOON.date() + 9 * DAY)["notes"]
+    assert "cuped_stalled" not in cs.to_sql(experiment, connection=engine.connection)
+
+
+def test_a_query_can_be_written_before_anyone_is_assigned(engine):
+    assert cs.to_sql(loaded(engine), connection=engine.connection, as_of=NOON.date() - DAY)
+
+
+def test_hourly_totals_are_read_as_buckets(engine):
+    assigned = buckets.ASSIGNED.assign(variant=["control", "new"] * (buckets.UNITS // 2))
+    hours = buckets.EVENTS.seen.dt.floor("h")
+    row = through_sql(engine, buckets.experiment(engine, hours, assigned), buckets.AS_OF)
+    on_the_hour = buckets.experiment(engine, hours, assigned.assign(seen=assigned.seen.dt.floor("h")))
+    [wanted] = cs.analyze(on_the_hour, engine.connection, buckets.AS_OF)
+    assert row["estimate"] == pytest.approx(wanted["estimate"])
