@@ -43,7 +43,10 @@ def survey_for_later(warehouse: Warehouse, raw: Raw, day: date) -> Raw:
         entry | {"time": entry["time"] | {"bucket_seconds": seen["time"].get("bucket_seconds")}}
         for entry, seen in zip(raw["events"], so_far["events"], strict=True)
     ]
-    return {**raw, "events": events, "stalled": so_far["stalled"] if raw["as_of"] == str(day) else {}}
+    later: Raw = {**raw, "events": events, "stalled": so_far["stalled"] if raw["as_of"] == str(day) else {}}
+    if "cuts" in so_far:
+        later["cuts"] = so_far["cuts"]
+    return later
 
 
 def _times_and_assignments(warehouse: Warehouse, raw: Raw) -> tuple[Raw, dict[str, Any]]:

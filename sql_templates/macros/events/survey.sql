@@ -141,11 +141,11 @@
 {% macro _check_zones(raw, refuse) %}
   {% set logs = cuped_sql._logs_by_place(raw) %}
   {% set zoned = logs | items | selectattr('1.time.kind', 'eq', 'timestamptz') | map('first') | list %}
-  {% for place, log in logs.items() if zoned %}
+  {% for place, log in logs.items() if zoned and raw.timezone != 'UTC' %}
     {% if log.time.kind == 'timestamp' and log.get('has_timestamps') and not log.time.get('zone') %}
       {% do refuse(place, '"' ~ log.time.label ~ '" has no time zone, and the times of ' ~ zoned[0] ~ ' have one. '
-        ~ 'A wrong guess would move events across the moment of assignment. Give this entry timezone: UTC if its times are in UTC, '
-        ~ 'or else their own, as in timezone: ' ~ ('America/New_York' if raw.timezone == 'UTC' else raw.timezone) ~ '.') %}
+        ~ 'A wrong guess would move events across the moment of assignment. Give this entry timezone: '
+        ~ raw.timezone ~ ' if its times are local, or timezone: UTC.') %}
     {% endif %}
   {% endfor %}
 {% endmacro %}

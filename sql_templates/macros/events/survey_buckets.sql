@@ -20,7 +20,10 @@
 
   {% set assigned = cuped_sql._span_from(d, raw, raw.assignments, cuped_sql._start_day(d, raw), cutoff) %}
   {% set second = cuped_sql._second_of_day(d, raw, raw.assignments.time) %}
-  {% set within_a_bucket = ' and ' ~ second ~ ' % ' ~ found.seconds ~ ' <> ' ~ stamp % found.seconds %}
+  {#- A stamp may open a day that runs on past midnight UTC, if it is as late as midnight in Tokyo. One that is
+      earlier than that cannot hold the effect on a unit that is assigned before it. #}
+  {% set within_a_bucket = ' and ' ~ second ~ (' > ' ~ stamp if is_daily and stamp < 15 * 3600
+    else ' % ' ~ found.seconds ~ ' <> ' ~ stamp % found.seconds) %}
   {% if not run(cuped_sql._any_row_query(assigned ~ within_a_bucket)) %}{% do return(events) %}{% endif %}
   {% if is_daily %}
     {% set name = cuped_sql._as_written(events.time) %}
@@ -34,13 +37,15 @@
 {% endmacro %}
 
 
-{#- The length of the buckets that the rows of _times_of_day_query show, or none. A change of clocks can divide
-    daily stamps evenly between two times of day, hence the low share for those. -#}
+{#- The length of the buckets that the rows of _times_of_day_query show, or none. A change of clocks moves
+    daily stamps by an hour. -#}
 {% macro _bucket_seconds(times) %}
-  {% set least_rows, daily_share, bucketed_share = 50, 0.4, 0.9 %}
+  {% set least_rows, bucketed_share = 50, 0.9 %}
   {% if not times or times[0][2] < least_rows %}{% do return(none) %}{% endif %}
   {% set stamp, total = times[0][0] | int, times[0][2] | int %}
-  {% if times[0][1] | int >= daily_share * total %}{% do return(24 * 3600) %}{% endif %}
+  {% set at_the_stamp = [] %}
+  {% for row in times if (row[0] - stamp) | abs in [0, 3600, 23 * 3600] %}{% do at_the_stamp.append(row[1] | int) %}{% endfor %}
+  {% if at_the_stamp | sum >= bucketed_share * total %}{% do return(24 * 3600) %}{% endif %}
   {% for minutes in [480, 360, 240, 180, 120, 60, 30, 15, 10, 5, 1] %}
     {% set on_the_grid = [] %}
     {% for row in times if (row[0] - stamp) % (60 * minutes) == 0 %}{% do on_the_grid.append(row[1] | int) %}{% endfor %}

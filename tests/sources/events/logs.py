@@ -103,7 +103,7 @@ def load(engine, frames, kinds=KINDS, zone="UTC"):
 
 
 def spec(tables, source=None, kinds=KINDS, **keys):
-    """A table of naive timestamps says which zone they are in."""
+    """Outside UTC, a table of naive timestamps says which zone they are in."""
     raw = {
         "assignments": {
             "table": tables["assignments"],
@@ -121,7 +121,7 @@ def spec(tables, source=None, kinds=KINDS, **keys):
     zone = raw.get("timezone", "UTC")
     entries = {"assignments": raw["assignments"], **raw["events"]}
     for name, kind in zip(TIMES, kinds, strict=True):
-        if kind in ("timestamp", "local") and name in entries:
+        if zone != "UTC" and kind in ("timestamp", "local") and name in entries:
             entries[name]["timezone"] = zone if kind == "local" else "UTC"
     base = {"unit": "user_id", "variant": "variant", "control": "control", "metrics": METRICS}
     return cs.Experiment.from_dict({**base, "source": raw, **keys})

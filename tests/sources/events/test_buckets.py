@@ -95,10 +95,14 @@ def test_a_bare_name_means_instants(engine, route):
 
 
 @each_surveyed_route
-def test_times_with_no_zone_beside_zoned_ones_need_a_zone_in_utc_too(engine, route):
+def test_events_at_noon_are_instants_for_units_assigned_in_the_morning(engine, route):
+    times, morning = DAILY["noon"][0], ASSIGNED.assign(seen=day(ASSIGNED.seen) + pd.Timedelta("9h"))
+    assert_counts(route(engine, experiment(engine, times, morning), AS_OF), day)
+
+
+@each_surveyed_route
+def test_local_times_take_their_entrys_zone(engine, route):
     assigned = ASSIGNED.assign(seen=ASSIGNED.seen.dt.tz_localize("UTC"))
     local = EVENTS.seen + pd.Timedelta("9h")
-    with pytest.raises(cs.CupedError, match="has no time zone"):
-        route(engine, experiment(engine, local, assigned), AS_OF)
     found = route(engine, experiment(engine, local, assigned, timezone="Asia/Tokyo"), AS_OF)
     assert_counts(found, BUCKETS["none"])
