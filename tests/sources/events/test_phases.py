@@ -23,6 +23,11 @@ def python(engine, experiment):
     return row
 
 
+def through_to_sql(engine, experiment):
+    sql = cs.to_sql(experiment, connection=engine.connection, as_of=AS_OF)
+    return cs.from_moments(experiment, engine.dicts(sql), AS_OF).rows[0]
+
+
 def units_table(engine, experiment):
     dialect, table = Dialect(engine.name), engine.new_name()
     arguments = {"unit": "user_id", "variant": "variant", "as_of": AS_OF, "carry": ["country"]}
@@ -72,7 +77,7 @@ def at_noon(hour):
     return np.where(hour < 12, 0.0, 0.5) + 0.05 * (hour < 11)
 
 
-@each_route
+@pytest.mark.parametrize("route", [python, dbt, through_to_sql])
 def test_a_ramp_within_a_day(engine, route):
     units = arrivals(at_noon)
     names, phase = tables(engine, units), np.digitize(units.hour, [11, 12, 13, 24])
