@@ -29,7 +29,7 @@ def test_the_runs_are_enough_to_fail_at_5_percent_in_a_tail():
 @pytest.mark.parametrize("setting", BY_TAIL.values(), ids=BY_TAIL)
 def test_each_tail(setting):
     if not setting.has_data:
-        pytest.skip("needs ../shared/data")
+        pytest.skip("needs the Hillstrom data")
     [rates] = setting.rates(RUNS, old=[False])
     assert rates.max() <= MOST_IN_A_TAIL
     if setting in tails.RAMP_LIFTS:
@@ -43,7 +43,7 @@ def test_each_tail(setting):
 )
 def test_welch_without_strata_fails_the_same_test(setting):
     if not setting.has_data:
-        pytest.skip("needs ../shared/data")
+        pytest.skip("needs the Hillstrom data")
     assert setting.rates(RUNS, old=[True]).max() > MOST_IN_A_TAIL
 
 

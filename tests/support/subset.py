@@ -52,7 +52,8 @@ SUBSET = """
     sources/events/test_units.py::test_each_unit_equals_pandas[first variant-python]
     sources/events/test_units.py::test_local_times_are_refused_until_their_zone_is_given[dbt]
     sources/events/test_survey.py::test_floats_too_large_to_tell_ids_apart_are_refused[double*python]
-    sources/events/test_survey.py::test_ids_spelt_two_ways_are_refused[spaces-python]
+    sources/events/test_survey.py::test_ids_spelt_two_ways_are_refused_with_a_remedy_that_works[case-python]
+    sources/events/test_buckets.py::test_the_bucket_of_the_assignment_is_post_period[hours-python]
     sources/events/test_survey.py::test_a_stalled_feed_is_marked_with_its_last_day[one kind-python]
 """
 

@@ -109,7 +109,7 @@ def test_a_failed_job_gives_its_cause_without_a_stack(spark):
 def test_writing_is_refused_with_the_reason(spark):
     output = spark.new_name()
     with pytest.raises(cs.RunError, match="transactions"):
-        cs.run(experiment(spark.load(T), output={"table": output}), spark.connection)
+        cs.run(experiment(spark.load(T), name="t", output={"table": output}), spark.connection)
     assert not spark.connection.catalog.tableExists(output)
 
 
