@@ -41,7 +41,7 @@ def test_a_blank_id_is_null(engine, route, key):
 
 
 @each_id
-@pytest.mark.parametrize("form", ["str", "category", "units.csv", "units.parquet"])
+@pytest.mark.parametrize("form", ["string", "category", "units.csv", "units.parquet"])
 def test_a_blank_id_in_a_frame_or_file_is_null(tmp_path, key, form):
     frame = pd.DataFrame(T | {"user_id": BLANKS})
     source = saved(frame, tmp_path / form) if "." in form else frame.astype({"user_id": form})

@@ -28,7 +28,11 @@ class File(Source[FileSource]):
         if self.spec.is_parquet:
             if len(files) > 1:
                 self._check_schemas(warehouse, pattern, files)
-            yield described(warehouse, warehouse.dialect.parquet_source(pattern), self.spec.file, stored=True)
+            # When DuckDB 1.4 inlines a scan twice, it takes each file's name for a pattern again.
+            inlines = not any(re.search(r"[*?[]", file) for file in files)
+            yield described(
+                warehouse, warehouse.dialect.parquet_source(pattern), self.spec.file, stored=inlines
+            )
         else:
             with _bad_text_explained(self.spec.file):
                 yield TextFile(self.experiment).inspect(warehouse, pattern, files)

@@ -115,7 +115,7 @@ case
 {%- set numbers = file.columns | selectattr('is_number') | list + file.columns | selectattr('expression_type') | list -%}
 select
   bool_or(len([
-    cell for cell in [{{ numbers | join(', ', 'alias') }}]::varchar[]
+    cell for cell in cast([{{ numbers | join(', ', 'alias') }}] as varchar[])
     if regexp_full_match(cell, '\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*') and not {{ cuped_sql._is_ambiguous('cell') }}
   ]) > 0) is true as shows_point,
   count(*) = 1000, list(columns(*))
