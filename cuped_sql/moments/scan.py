@@ -81,7 +81,7 @@ def _survey(warehouse: Warehouse, plan: Plan, relation: Relation) -> tuple[set[C
     covariates = _distinct(column for metric in plan.metrics for column in metric.covariates)
     covariates = covariates[: warehouse.dialect.record["max_columns"]]
     if not relation.sample or not (keys or covariates):
-        return set(), bool(relation.sample)
+        return set(), True
     [[ratio, *counts]] = warehouse.rows(warehouse.dialect.survey_query(relation.sample, keys, covariates))
     guards.check_distinct(plan, counts[: len(keys)])
     rows, *present = counts[len(keys) :]
