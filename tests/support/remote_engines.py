@@ -110,12 +110,14 @@ class Spark(Engine):
         "spark.master": "local[2]",
         "spark.driver.host": HOST,
         "spark.driver.bindAddress": HOST,
-        "spark.driver.memory": "3g",  # planning the widest query of `to_sql` comes close to the default
+        "spark.driver.memory": "2g",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
         "spark.connect.grpc.binding.address": HOST,
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # starts sooner
+        # The first two start sooner. They also leave too little room for compiled code.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
+        "-XX:ReservedCodeCacheSize=400m",
         "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.sql.files.minPartitionNum": "3",
         "spark.sql.shuffle.partitions": "3",
