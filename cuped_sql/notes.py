@@ -20,6 +20,7 @@ ON_THE_EXPERIMENT = {
     "no_matching_ids": 'no event of "{events}" belongs to an assigned unit: its ids look like "{event_id}", '
     'and those of the assignments like "{assigned_id}"',
     "empty_where": "the where of {place} matches no row from {first} to {last}: {where}",
+    "triggered": "only the {units:#unit} that met the trigger count: {percent:.6g}% of those assigned",
     "mixed_clusters": "the sample-ratio test counts rows, as clusters hold several variants",
     "cr1_stands_in": "cr1 stands in for cr2 above {clusters:#cluster}, or fewer if they span many strata",
     "old_method": "these rows were stored by release 0.1.0, which did not allow for traffic ramps, "
@@ -48,6 +49,8 @@ ON_A_ROW = {
     "covariate_left_out": "{columns} left out of the fit as constant or collinear",
     "borrowed_variance": "the smaller variant does not vary, so it is given the other's variance",
     "variance_floor": "the standard error is raised by {percent:.6g}% for skew at an uneven split",
+    "quantile_rounded": "the values are rounded to {step:.6g}, so each is spread over that step",
+    "quantile_atom": "many values equal the quantile, so its interval is a cautious one",
     "no_lift": "no lift, because the control mean cannot be told from 0",
     "uncoded": "{text}",  # the notes of a row that was stored before they had codes
 }

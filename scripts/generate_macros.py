@@ -22,7 +22,10 @@ from cuped_sql.spec import Experiment, Metric, raw, rules
 from cuped_sql.spec.record import REQUIRED
 
 FOLDER = Path(__file__).parents[1] / "sql_templates/macros/generated"
-SUPPLIERS = ("cuped_sql/readout/tabulate.py", "sql_templates/macros/solve/results.sql")
+SUPPLIERS = (
+    ("cuped_sql/readout/tabulate.py", "cuped_sql/readout/estimates.py"),
+    ("sql_templates/macros/solve/results.sql",),
+)
 HEADER = "{{#- Written by scripts/generate_macros.py from {}. Do not edit. -#}}\n"
 
 # Each with how tightly it binds. Needless brackets cost DuckDB's parser as much as the operators do.
@@ -196,10 +199,13 @@ def steps_for(expressions: Sequence[Sql]) -> list[dict[str, Sql]]:
 
 def check_supplied(names: Iterable[str]) -> None:
     """What the rules read but do not set has to come from both solves."""
-    for path in SUPPLIERS:
-        words = re.findall(r"\w+", (Path(__file__).parents[1] / path).read_text(encoding="utf-8"))
+    for paths in SUPPLIERS:
+        text = "".join((Path(__file__).parents[1] / path).read_text(encoding="utf-8") for path in paths)
+        words = re.findall(r"\w+", text)
         if missing := ", ".join(sorted(set(names) - set(words))):
-            raise NameError(f"The readout needs {missing}, which no rule sets and {path} does not supply.")
+            raise NameError(
+                f"The readout needs {missing}, which no rule sets and {paths[0]} does not supply."
+            )
 
 
 def readout_macro() -> str:

@@ -9,7 +9,8 @@ from typing import Any
 import click
 
 from cuped_sql.cli import console
-from cuped_sql.spec.experiment import CORRECTIONS, ESTIMATORS, MISSING, SE_TYPES, Experiment
+from cuped_sql.spec.experiment import CORRECTIONS, ESTIMATORS, SE_TYPES, Experiment
+from cuped_sql.spec.metric import MISSING
 from cuped_sql.spec.sources import ENCODINGS, FILE_OPTIONS, SPELLINGS, is_query
 
 NAME = r'\s*(?:"(?:[^"]|"")+"|[^=/:,"\s][^=/:,"]*)\s*'

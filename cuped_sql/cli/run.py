@@ -23,7 +23,12 @@ RETRIES = "After a lost connection or a conflict."
 @click.option("--no-write", is_flag=True, help="Write neither results nor state.")
 @click.option("--full-refresh", is_flag=True, help="Rebuild the state from the raw tables.")
 @click.option("--restate", is_flag=True, help="Replace final results, and days whose data is purged.")
-@click.option("--fail-on", type=click.Choice(["srm"]), multiple=True, help="Exit with 3 if this check fails.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["srm", "guardrail"]),
+    multiple=True,
+    help="Exit with 3 if this check fails.",
+)
 @console.timeout_option
 @click.option("--retries", type=click.IntRange(0), default=3, show_default=True, metavar="N", help=RETRIES)
 @console.url_option

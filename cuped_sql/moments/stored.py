@@ -45,22 +45,37 @@ def _converted(value: Any, *methods: str) -> Any:
     return value
 
 
-def _records(rows: Any, plan: Plan) -> Iterator[dict[str, Any]]:
-    """Rows as mappings with lower-case names, from mappings, tuples, a cursor or a frame."""
+def listed(rows: Any) -> list[Any]:
+    """Tuples, or mappings with lower-case names, from either of those, a cursor or a frame."""
     rows = _converted(rows, "collect", "to_dicts", "to_pylist", "fetchall")
     if hasattr(type(rows), "itertuples"):  # pandas
         rows = rows.to_dict("records")
     if not isinstance(rows, Iterable) or isinstance(rows, str):
         raise SpecError(f"rows: expected rows or a frame, got {type(rows).__name__}. {REMEDY}")
+    given = (_converted(row, "_asdict", "asDict") for row in rows)
+    return [
+        {str(name).lower(): value for name, value in row.items()} if isinstance(row, Mapping) else row
+        for row in given
+    ]
+
+
+def covariates_in(rows: list[Any]) -> set[str]:
+    """The names of the covariates that `listed` rows were summed with."""
+    definitions = {row.get("definition") if isinstance(row, Mapping) else tuple(row)[2:3] for row in rows}
+    texts = (each[0] if isinstance(each, tuple) and each else each for each in definitions)
+    return {name for text in texts for name in re.findall("; covariate ([^;]+)", str(text))}
+
+
+def _records(rows: list[Any], plan: Plan) -> Iterator[dict[str, Any]]:
     layouts = {str(version): _layout(plan, version) for version in (1, FORMAT_VERSION)}
-    for given in rows:
-        row = _converted(given, "_asdict", "asDict")
-        if not isinstance(row, Mapping):
-            names = layouts.get(str(_label(row[0])), layouts[str(FORMAT_VERSION)])
-            if len(row) != len(names):
-                raise DataError(f"rows: a row has {len(row)} columns, not this spec's {len(names)}. {REMEDY}")
-            row = dict(zip(names, row, strict=True))
-        yield {str(name).lower(): value for name, value in row.items()}
+    for row in rows:
+        if isinstance(row, Mapping):
+            yield dict(row)
+            continue
+        names = layouts.get(str(_label(row[0])), layouts[str(FORMAT_VERSION)])
+        if len(row) != len(names):
+            raise DataError(f"rows: a row has {len(row)} columns, not this spec's {len(names)}. {REMEDY}")
+        yield dict(zip(names, row, strict=True))
 
 
 def _label(value: Any) -> str | None:
@@ -86,7 +101,7 @@ def _same_definition(found: str, wanted: str) -> bool:
 def read_stored(plan: Plan, rows: Any, *, any_strata: bool) -> list[Cells]:
     """With `any_strata` the rows' own strata stand, as the spec leaves them to the source."""
     by_metric = defaultdict(list)
-    for record in _records(rows, plan):
+    for record in _records(listed(rows), plan):
         found = record.get("format_version", "none")
         if _label(found) not in ("1", str(FORMAT_VERSION)):
             raise DataError(

@@ -10,6 +10,7 @@ from cuped_sql.moments.cells import Cells
 from cuped_sql.moments.measured import Measured
 from cuped_sql.notes import Note
 from cuped_sql.spec import Experiment
+from cuped_sql.spec.automatic import is_automatic
 
 CHANCE_TOTALS = 3  # how many root sums of squares the total of a column centred on 0 may reach by chance
 
@@ -48,7 +49,7 @@ def metric_notes(cells: Cells) -> list[Note]:
             percent = round(100 * cells.total(f"excess_{i}") / cells.total(f"size_{i}"), 1)
             notes.append(Note("capped_share", column=column.label, rows=capped, percent=percent))
     for j in cells.flags:
-        if cells.total(f"count_{j}"):
+        if cells.total(f"count_{j}") and not is_automatic(metric.columns[j - 1].label):
             notes.append(Note("null_covariate", column=metric.columns[j - 1].label, rows=cells.nulls(j)))
     return notes
 

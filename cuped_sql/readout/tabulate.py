@@ -1,26 +1,24 @@
-"""From moments to result rows: solve each batch, gather the columns, and apply the rules."""
+"""From moments to result rows: gather the columns, and apply the rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
 import numpy as np
 
 from cuped_sql.moments import guards
-from cuped_sql.moments.batches import Batch, batches
 from cuped_sql.moments.measured import Measured
-from cuped_sql.moments.plan import Plan
 from cuped_sql.notes import Note, sentences
 from cuped_sql.readout import rules
+from cuped_sql.readout.estimates import solved
 from cuped_sql.readout.facts import experiment_notes, metric_notes
 from cuped_sql.readout.hashes import metric_hashes
 from cuped_sql.readout.split import sample_ratio, switcher_share
 from cuped_sql.readout.table import COLUMNS, Row
 from cuped_sql.spec import OVERALL, Experiment
 from cuped_sql.stats import checks, decisions
-from cuped_sql.stats.effects import Comparison, compare
 from cuped_sql.stats.floor import Floor, is_even
-from cuped_sql.stats.moments import Array, divide
+from cuped_sql.stats.moments import Array
 
 Tabulated = tuple[list[Row], list[tuple[Note, ...]]]
 """Rows, and the notes of each."""
@@ -38,7 +36,7 @@ def tabulate(
     plan, keys = measured.plan, measured.cells[0].keys
     variants = guards.order_variants(plan, experiment.control, keys)
     assigned = np.array([measured.assigned(name) for name in variants])
-    row = _solved(
+    row = solved(
         experiment, measured, variants, Floor(is_even(assigned)) if experiment.se_type == "auto" else None
     )
 
@@ -46,7 +44,7 @@ def tabulate(
     row.alpha, row.correction, row.planned_units = (
         experiment.alpha,
         experiment.correction,
-        experiment.planned_units,
+        experiment.planned_units or 100_000,
     )
     row.metric = _pick(list(experiment.metrics), row.metric_index)
     row.metric_hash = _pick(metric_hashes(experiment), row.metric_index)
@@ -103,86 +101,3 @@ def _heterogeneity(row: rules.Columns) -> Array:
     group = np.ravel_multi_index(keys, [key.max() + 1 for key in keys])
     size = 1 / (1 / row.n_control + 1 / row.n_treatment)
     return checks.heterogeneity(row.estimate, row.std_error, row.df, size, group)
-
-
-def _solved(
-    experiment: Experiment, measured: Measured, variants: Sequence[str], floor: Floor | None
-) -> rules.Columns:
-    """Every batch's columns, end to end and in the order of the results."""
-    order = {name: index for index, name in enumerate(experiment.metrics)}
-    # Each variant has strata weights of its own against control, so it gets a fit of its own.
-    by_pairs = measured.cells[0].keys.is_stratified
-    parts = []
-    for group in [[variants[0], other] for other in variants[1:]] if by_pairs else [list(variants)]:
-        for batch in batches(measured.cells, group, own_slopes=experiment.estimator == "lin"):
-            found = compare(
-                batch.moments, experiment.estimator, measured.se_type, measured.sandwich(batch), floor
-            )
-            parts.append(
-                _places(batch, order, variants) | _estimates(experiment, measured.plan, batch, found)
-            )
-    columns = {name: np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]}
-    in_order = np.lexsort([columns[name] for name in ("variant_index", "fit_index", "metric_index")])
-    return rules.Columns(**{name: values[in_order] for name, values in columns.items()})
-
-
-def _places(batch: Batch, order: Mapping[str, int], variants: Sequence[str]) -> dict[str, Array]:
-    """Each [metrics, fits, V - 1]."""
-    segment, value = zip(*batch.shape.keys.fits[batch.fits.start : batch.fits.stop], strict=True)
-    places = {
-        "metric_index": np.array([order[each.metric.name] for each in batch.metrics])[:, None, None],
-        "segment_index": np.array(segment)[:, None],
-        "segment_value": np.array(value, object)[:, None],
-        "fit_index": np.array(batch.fits)[:, None],
-        "variant_index": np.array([variants.index(name) for name in batch.shape.variants[1:]]),
-        "first_due": np.array([each.first_day("first_due")[batch.fits] for each in batch.metrics])[..., None],
-        "stalled_on": np.array([each.first_day("stalled")[:1] for each in batch.metrics])[..., None],
-    }
-    return dict(zip(places, np.broadcast_arrays(*places.values()), strict=True))
-
-
-def _estimates(experiment: Experiment, plan: Plan, batch: Batch, found: Comparison) -> dict[str, Array]:
-    """Each [B, V - 1]."""
-    effects, n = found.adjusted, batch.moments.n.round().astype(int)
-    std_error, control_error = np.sqrt(effects.variance), np.sqrt(effects.control_variance)
-    has_theta = [_opens_with_a_number(experiment, each.metric.name) for each in batch.metrics]
-    return {
-        "solved_status": effects.status,
-        "n_control": np.broadcast_to(n[:, :1], std_error.shape),
-        "n_treatment": n[:, 1:],
-        "control_mean": effects.mean_control,
-        "treatment_mean": effects.mean_treatment,
-        "estimate": effects.estimate,
-        "std_error": std_error,
-        "df": effects.df,
-        "control_error": control_error,
-        "control_correlation": divide(effects.covariance / std_error, control_error),
-        "theta": np.where(np.repeat(has_theta, len(batch.fits))[:, None], effects.theta, np.nan),
-        "plain_estimate": found.unadjusted.estimate,
-        "plain_error": np.sqrt(found.unadjusted.variance),
-        "balance_tail": found.balance_p_value,
-        "unused_covariates": _unused_covariates(plan, batch, effects.kept),
-        "borrowed_variance": effects.borrowed_variance,
-        "floor_factor": effects.floor_factor,
-        "shared_slopes": effects.shared_slopes,
-    }
-
-
-def _opens_with_a_number(experiment: Experiment, name: str) -> bool:
-    roles = [use.role for use in experiment.metrics[name].uses(name) if use.role != "outcome"]
-    return experiment.estimator != "unadjusted" and roles[:1] == ["covariate"]
-
-
-def _unused_covariates(plan: Plan, batch: Batch, kept: Array) -> Array:
-    """Per row, the labels of the covariates that its fit left out. `kept` is by column of the fit."""
-    example, owner = batch.shape.example.metric, batch.shape.owner
-    numeric, kept = len(example.covariates), kept.reshape(kept.shape[0] * kept.shape[1], -1)
-    # A category always loses one level, as its baseline, so it is unused only if it loses all.
-    categories = [kept[:, owner == numeric + index].any(1) for index in range(len(example.categories))]
-    used = np.column_stack([kept[:, :numeric], *categories])
-    labels = np.full(len(used), "", object)
-    for at in np.flatnonzero(~used.all(1)).tolist():
-        metric = batch.metrics[at * len(batch.metrics) // len(used)].metric
-        columns = [*metric.covariates, *(plan.categories[index] for index in metric.categories)]
-        labels[at] = ", ".join(columns[j].label for j in np.flatnonzero(~used[at]))
-    return labels

@@ -49,6 +49,7 @@ ALLOCATION = Rule(
     lambda value: (SCHEDULE if isinstance(value, list | tuple) else WEIGHTS).parse(value),
     {"anyOf": [WEIGHTS.schema, SCHEDULE.schema["anyOf"][0]]},
 )
+PRIOR = rules.record({"mean": rules.number(-1), "sd": rules.number(0)}, ["sd"])
 UPPER = rules.number(0.5, 1, or_equal=True)
 
 

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Self
 
 from cuped_sql import limits
-from cuped_sql.errors import Place, Problem, SpecError, nearest
+from cuped_sql.errors import Problem, SpecError, nearest
 from cuped_sql.spec import rules
-from cuped_sql.spec.design import ALLOCATION, WINSORIZE, Weights, Winsorize
+from cuped_sql.spec.design import ALLOCATION, PRIOR, Weights
+from cuped_sql.spec.metric import METRIC, Metric, Use
 from cuped_sql.spec.names import ColumnSpec
 from cuped_sql.spec.raw import RawSource
 from cuped_sql.spec.record import REQUIRED, Record, key
@@ -18,8 +19,6 @@ from cuped_sql.spec.sources import SOURCE
 ESTIMATORS = ("cuped", "lin", "three_step", "unadjusted")
 SE_TYPES = ("auto", "welch", "classical", "hc0", "hc1", "hc2", "hc3", "cr1", "cr2")
 CORRECTIONS = ("holm", "bh", "bonferroni", "none")
-MISSING = ("error", "zero", "drop")
-COVARIATE = rules.either(TEXT, sql=rules.SQL, category=rules.single("category", COLUMN))
 # By the key that a clash is reported on, the keys whose absence could cause it.
 CLASHES_WITH: dict[object, tuple[str, ...]] = {
     "unit": ("unit",),
@@ -32,54 +31,6 @@ CLASHES_WITH: dict[object, tuple[str, ...]] = {
 
 class DefaultName(str):
     """The name of an experiment that was given none."""
-
-
-class Use(NamedTuple):
-    """One mention of a column in a spec."""
-
-    place: Place
-    role: Literal["variant", "unit", "cluster", "stratum", "segment", "outcome", "covariate", "category"]
-    column: ColumnSpec
-
-
-@dataclass(frozen=True, kw_only=True)
-class Metric(Record):
-    """One outcome and the pre-experiment columns that adjust it. docs/spec.md describes each key."""
-
-    value: ColumnSpec | None = key(COLUMN, "The outcome. Defaults to the metric's name.")
-    per: ColumnSpec | None = key(COLUMN, "The denominator of a ratio metric.")
-    covariates: Sequence[ColumnSpec] | None = key(
-        rules.list_of(COVARIATE, limits.COVARIATES), "Columns fixed before assignment."
-    )
-    missing: str = key(rules.choice(*MISSING), "What a NULL in value or per means.", "error")
-    winsorize: Any = key(WINSORIZE, "Cap outliers at these quantiles. A number alone is the upper one.")
-    better: str = key(
-        rules.choice("higher", "lower"), "The direction that is a gain.", "higher", changes_estimate=False
-    )
-
-    @property
-    def caps(self) -> Winsorize | None:
-        return Winsorize(upper=self.winsorize) if isinstance(self.winsorize, float) else self.winsorize
-
-    def uses(self, name: str) -> Iterator[Use]:
-        place = ("metrics", name)
-        yield Use((*place, "value"), "outcome", self.value) if self.value else Use(place, "outcome", name)
-        if self.per:
-            yield Use((*place, "per"), "outcome", self.per)
-        for index, covariate in enumerate(self.covariates or ()):
-            if isinstance(covariate, Mapping) and "category" in covariate:
-                yield Use((*place, "covariates", index, "category"), "category", covariate["category"])
-            else:
-                yield Use((*place, "covariates", index), "covariate", covariate)
-
-    def outcomes(self, name: str) -> list[ColumnSpec]:
-        return [use.column for use in self.uses(name) if use.role == "outcome"]
-
-
-METRIC = Rule(
-    lambda value: Metric.parse({} if value is None else value),
-    {"anyOf": [Metric.rule().schema, {"type": "null"}]},
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,12 +68,10 @@ class Experiment(Record):
     se_type: str = key(rules.choice(*SE_TYPES), "The standard error.", "auto")
     alpha: float = key(rules.number(0, 1), "Intervals have level 1 - alpha.", 0.05, changes_estimate=False)
     correction: str = key(rules.choice(*CORRECTIONS), "For many comparisons.", "holm", changes_estimate=False)
-    planned_units: int = key(
-        rules.number(0, whole=True),
-        "Where the always-valid interval is tightest.",
-        100_000,
-        changes_estimate=False,
+    planned_units: int | None = key(
+        rules.number(0, whole=True), "Where the always-valid interval is tightest.", changes_estimate=False
     )
+    prior: Mapping[str, float] | None = key(PRIOR, "A normal prior on the lift.", changes_estimate=False)
     output: Mapping[str, str] | None = key(
         rules.single("table", TEXT),
         "The table that a run writes its results to.",

@@ -4,7 +4,7 @@
   {% set schemas = cuped_sql._schemas() %}
   {% set keys = dict(schemas.experiment.properties, as_of=schemas.day, running=schemas.flag) %}
   {% set spec = cuped_sql._checked({'properties': keys, 'required': ['variant', 'control', 'metrics']}, arguments) %}
-  {% do spec.update(cuped_sql._read_allocation(spec)) %}
+  {% do spec.update(cuped_sql._read_allocation(spec), planned_units=spec.planned_units or 100000) %}
 
   {% set switched = cuped_sql._marker(d, input, 'cuped_switched') %}
   {% set plan = {

@@ -76,6 +76,7 @@
       row_hash           of a list of values. It is summed, so it must not be linear in them, as a Postgres record's is
       distinct_at_least  a cheap count that is never above the number of distinct values
       integer_bitmap     counts distinct integers: `word` groups them, and `count` counts one group
+      array_of           the values that are not NULL, as an array. With none it is empty or NULL
       group_window       a window over the rows with equal keys {0} -#}
   {% do base.update({
     'sum_where': 'sum(case when {1} then {0} end)',
@@ -87,6 +88,7 @@
     'row_hash': 'abs(hash({0}))',
     'distinct_at_least': 'count(distinct {0})',
     'integer_bitmap': none,
+    'array_of': 'array_agg({0}) filter (where {0} is not null)',
     'group_window': 'over (partition by {0})',
   }) %}
 
@@ -96,7 +98,9 @@
     'naive': 'cast({0} as timestamp)',
     'date': 'cast({0} as date)',
     'add_days': "({0} + interval '{1} days')",
+    'add_minutes': "({0} + interval '{1} minutes')",
     'add_milliseconds': "({0} + interval '{1} milliseconds')",
+    'epoch_seconds': 'cast(extract(epoch from {0}) as double precision)',
     'utc_of_zoned': "({0} at time zone 'UTC')",
     'zoned_of_utc': "({0} at time zone 'UTC')",
     'local_of_utc': "(({0} at time zone 'UTC') at time zone {1})",

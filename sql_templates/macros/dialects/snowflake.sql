@@ -23,6 +23,9 @@
     'row_text': 'to_json(object_construct({0}.*))',
   }) %}
 
+  {#- functions/array_agg leaves out NULLs. -#}
+  {% do own.update({'array_of': 'array_agg({0})'}) %}
+
   {#- functions/hash is signed. functions/row_number needs an order, and functions/seq1 does not. -#}
   {% do own.update({'hash': 'abs(hash({0}))', 'row_number': 'seq8()'}) %}
 
@@ -34,6 +37,8 @@
     'types': dict(base.types, timestamp='timestamp_ntz', timestamptz='timestamp_tz'),
     'naive': 'cast({0} as timestamp_ntz)',
     'add_days': 'dateadd(day, {1}, {0})',
+    'add_minutes': 'dateadd(minute, {1}, {0})',
+    'epoch_seconds': 'cast(date_part(epoch_second, {0}) as double precision)',
     'add_milliseconds': 'dateadd(millisecond, {1}, {0})',
     'utc_of_zoned': in_utc,
     'zoned_of_utc': 'to_timestamp_tz(date_part(epoch_nanosecond, {0}), 9)',

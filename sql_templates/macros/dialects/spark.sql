@@ -22,6 +22,7 @@
     'float_bits': "case typeof({0}) when 'double' then 53 when 'float' then 24 end",
     'row_text': 'cast(struct({0}.*) as string)',
     'hash': '(xxhash64({0}) & 9223372036854775807)',
+    'array_of': 'collect_list({0})',
     'row_number': 'monotonically_increasing_id()',
   }) %}
 
@@ -31,6 +32,7 @@
   {% do own.update({
     'types': dict(base.types, text='string', double='double', timestamp='timestamp_ntz', timestamptz='timestamp_ltz'),
     'naive': 'cast({0} as timestamp_ntz)',
+    'epoch_seconds': "cast(timestampdiff(second, timestamp_ntz '1970-01-01', {0}) as double)",
     'utc_of_zoned': in_utc,
     'zoned_of_utc': "cast(cast({0} as string) || 'Z' as timestamp_ltz)",
     'local_of_utc': "convert_timezone('UTC', {1}, {0})",

@@ -9,9 +9,13 @@
     'value': column,
     'per': column,
     'covariates': {'anyOf': [{'type': 'array', 'items': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'category': column}, 'required': ['category'], 'additionalProperties': False}]}, 'maxItems': 25}, {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'category': column}, 'required': ['category'], 'additionalProperties': False}]}]},
+    'quantile': {'type': 'number', 'exclusiveMinimum': 0, 'exclusiveMaximum': 1, 'title': 'a number above 0 and below 1', 'dbtRefuses': 'a quantile needs Python. Give this input to cuped_sql.analyze, or to cuped-sql run.'},
     'missing': {'enum': ['error', 'zero', 'drop'], 'default': 'error'},
     'winsorize': {'anyOf': [{'type': 'number', 'minimum': 0.5, 'exclusiveMaximum': 1, 'title': 'a number from 0.5 and below 1'}, {'type': 'object', 'properties': {'lower': {'type': 'number', 'exclusiveMinimum': 0, 'exclusiveMaximum': 0.5, 'title': 'a number above 0 and below 0.5'}, 'upper': {'type': 'number', 'minimum': 0.5, 'exclusiveMaximum': 1, 'title': 'a number from 0.5 and below 1'}, 'nonzero': {'type': 'boolean', 'title': 'true or false', 'default': False}, 'covariates': {'type': 'boolean', 'title': 'true or false', 'default': True}}, 'required': [], 'additionalProperties': False}]},
     'better': {'enum': ['higher', 'lower'], 'default': 'higher'},
+    'role': {'enum': ['primary', 'guardrail', 'secondary']},
+    'margin': {'type': 'number', 'exclusiveMinimum': 0, 'title': 'a number above 0'},
+    'mde': {'type': 'number', 'exclusiveMinimum': 0, 'title': 'a number above 0'},
   }, 'required': [], 'additionalProperties': False} %}
   {% set experiment = {'type': 'object', 'properties': {
     'name': {'type': ['string', 'number', 'boolean'], 'title': 'text, a number, true or false', 'default': 'experiment'},
@@ -27,7 +31,8 @@
     'se_type': {'enum': ['auto', 'welch', 'classical', 'hc0', 'hc1', 'hc2', 'hc3', 'cr1', 'cr2'], 'default': 'auto'},
     'alpha': {'type': 'number', 'exclusiveMinimum': 0, 'exclusiveMaximum': 1, 'title': 'a number above 0 and below 1', 'default': 0.05},
     'correction': {'enum': ['holm', 'bh', 'bonferroni', 'none'], 'default': 'holm'},
-    'planned_units': {'type': 'integer', 'exclusiveMinimum': 0, 'title': 'a whole number above 0', 'default': 100000},
+    'planned_units': {'type': 'integer', 'exclusiveMinimum': 0, 'title': 'a whole number above 0'},
+    'prior': {'type': 'object', 'properties': {'mean': {'type': 'number', 'exclusiveMinimum': -1, 'title': 'a number above -1'}, 'sd': {'type': 'number', 'exclusiveMinimum': 0, 'title': 'a number above 0'}}, 'required': ['sd'], 'additionalProperties': False},
     'output': {'type': 'object', 'properties': {'table': text}, 'required': ['table'], 'additionalProperties': False, 'dbtRefuses': "the model is the output. Set its place with dbt's config."},
   }, 'required': ['source', 'metrics'], 'additionalProperties': False} %}
   {% set log = {'type': 'object', 'properties': {
@@ -81,7 +86,7 @@
     'experiment': experiment,
     'raw': raw,
     'experiment_estimate_keys': ['source', 'variant', 'control', 'strata', 'cluster', 'estimator', 'se_type'],
-    'metric_estimate_keys': ['value', 'per', 'covariates', 'missing', 'winsorize'],
+    'metric_estimate_keys': ['value', 'per', 'covariates', 'quantile', 'missing', 'winsorize'],
     'aggregates': ['sum', 'count', 'count_distinct', 'min', 'max', 'any'],
     'limits': {'variants': 100, 'name_bytes': 59},
   }) %}
