@@ -12,6 +12,7 @@ EVENT_TABLES = 100
 TOTALS = 500  # entries of source.columns: each gives two columns, and Postgres selects at most 1,664
 TOTAL_NAME_BYTES = 59  # Postgres cuts a name at 63 bytes, of which pre_ takes four
 DAYS = 36_500  # of a window
+EXCLUDED_SPANS = 100  # entries of exclude_days
 CELLS = 500_000  # groups that one query may return
 CR2_CLUSTERS = 10_000  # above this, cr1 is summed in the warehouse
 CR2_CELLS = 100_000  # or above this many combinations of cluster, variant and stratum

@@ -4,8 +4,9 @@ import hashlib
 from pathlib import PurePath
 from typing import Any
 
-from cuped_sql.spec import Experiment, FileSource, RawSource
-from cuped_sql.spec.raw import Log
+from cuped_sql.spec import ColumnSpec, Experiment, FileSource, RawSource, names_in
+from cuped_sql.spec.automatic import is_automatic
+from cuped_sql.spec.raw import Log, Total, Trigger
 from cuped_sql.spec.record import Record
 from cuped_sql.warehouse import macros
 
@@ -33,20 +34,30 @@ def _source_keys(experiment: Experiment, metric: str) -> dict[str, Any]:
     if not isinstance(source, RawSource):
         return keys
 
-    # Of raw tables, only the columns that this metric reads count, each with its events.
+    return _raw_keys(experiment, source, metric)
+
+
+def _raw_keys(experiment: Experiment, source: RawSource, metric: str) -> dict[str, Any]:
+    """Only the columns that this metric reads count, each with its events."""
     uses = list(experiment.metrics[metric].uses(metric))
     used = [use.column for use in uses if use.role == "outcome" or experiment.estimator != "unadjusted"]
     post, pre = (
         {name for each in used for name in source.totals_in(each, prefix)} for prefix in ("", "pre_")
     )
+    steps = {step for name in post for step in source.funnel(name)}
+
+    def with_events(entry: Total | Trigger) -> dict[str, Any]:
+        events = {"unit": experiment.unit} | _log_keys(source, source.events[entry.from_])
+        return _given(entry, "unfinished", "window", "after") | {"from": events}
+
     unfilled, columns = experiment.unfilled_totals(), {}
-    for name in post | pre:
-        total = source.columns[name]
-        events = {"unit": experiment.unit} | _log_keys(source, source.events[total.from_])
-        columns[name] = _given(total, but="unfinished") | {"from": events, "zero_fill": name not in unfilled}
+    for name in steps | pre:
+        columns[name] = with_events(source.columns[name]) | {"zero_fill": name not in unfilled}
+        if name in steps:
+            columns[name] |= {"window": source.window(name), "after": source.columns[name].after}
         if name in post and source.counts_unfinished(name):
             columns[name]["unfinished"] = "include"
-    keys = _given(source, but="unfinished")
+    keys = _given(source, "unfinished", "events", "post_days", "pre_days", "history_days", "attributes")
     if source.switchers == "drop":  # as they are when it is not set
         del keys["switchers"]
     keys |= {
@@ -54,18 +65,37 @@ def _source_keys(experiment: Experiment, metric: str) -> dict[str, Any]:
         "unit": experiment.unit,
         "columns": columns,
     }
-    return keys | {"events": None, "pre_days": source.pre_days if pre else None}
+    automatic = [each for each in used if isinstance(each, str) and is_automatic(each)]
+    others = [each for each in used if each not in automatic] + [
+        *(experiment.strata or ()),
+        experiment.cluster,
+    ]
+    reads_attributes = any(_may_be_an_attribute(source, each) for each in others if each)
+    conditional = {
+        "name": source.assignments.experiment and experiment.name,
+        "trigger": source.trigger and with_events(source.trigger),
+        "pre_days": pre and source.pre_days,
+        "history_days": automatic and source.history_days,
+        "attributes": source.attributes
+        and (source.attributes.where or reads_attributes)
+        and _given(source.attributes),
+    }
+    return keys | {name: value for name, value in conditional.items() if value}
+
+
+def _may_be_an_attribute(source: RawSource, column: ColumnSpec) -> bool:
+    return len(names_in(column)) > len(source.totals_in(column) + source.totals_in(column, "pre_"))
 
 
 def _log_keys(source: RawSource, log: Log) -> dict[str, Any]:
     """Under another zone than UTC, a table's own UTC does matter: its dates are then days in UTC."""
-    return _given(log, but="timezone" if log.timezone == source.timezone == "UTC" else None)
+    return _given(log, "timezone") if log.timezone == source.timezone == "UTC" else _given(log)
 
 
-def _given(record: Record, but: str | None = None) -> dict[str, Any]:
+def _given(record: Record, *but: str) -> dict[str, Any]:
     """Keys at their default are left out, so that a new key changes no hash."""
     return {
         name: each
         for name, each in record.estimate_keys().items()
-        if name != but and each != record.declared()[name].default
+        if name not in but and each != record.declared()[name].default
     }

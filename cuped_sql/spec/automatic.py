@@ -2,6 +2,7 @@
 
 import re
 
+AUTO = "auto"
 AUTOMATIC = re.compile(r"cuped_auto\d_", re.IGNORECASE)
 
 

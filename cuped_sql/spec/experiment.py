@@ -1,6 +1,7 @@
 """What is asked: frozen, validated, and free of any connection."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,9 +9,10 @@ from typing import Any, Self
 from cuped_sql import limits
 from cuped_sql.errors import Problem, SpecError, nearest
 from cuped_sql.spec import rules
+from cuped_sql.spec.automatic import AUTO
 from cuped_sql.spec.design import ALLOCATION, PRIOR, Weights
 from cuped_sql.spec.metric import METRIC, Metric, Use
-from cuped_sql.spec.names import ColumnSpec
+from cuped_sql.spec.names import ColumnSpec, label_of
 from cuped_sql.spec.raw import RawSource
 from cuped_sql.spec.record import REQUIRED, Record, key
 from cuped_sql.spec.rules import COLUMN, LABEL, TEXT, Rule
@@ -19,6 +21,13 @@ from cuped_sql.spec.sources import SOURCE
 ESTIMATORS = ("cuped", "lin", "three_step", "unadjusted")
 SE_TYPES = ("auto", "welch", "classical", "hc0", "hc1", "hc2", "hc3", "cr1", "cr2")
 CORRECTIONS = ("holm", "bh", "bonferroni", "none")
+SEGMENT = rules.either(TEXT, sql=rules.record({"name": TEXT, "sql": TEXT}, ["sql"]))
+METRICS_BY_NAME = rules.mapping_of(METRIC, limits.METRICS)
+METRIC_NAMES = rules.list_of(LABEL, limits.METRICS).then(dict.fromkeys).then(METRICS_BY_NAME.parse)
+METRICS = Rule(
+    lambda value: (METRIC_NAMES if isinstance(value, list | tuple) else METRICS_BY_NAME).parse(value),
+    {"anyOf": [METRICS_BY_NAME.schema, METRIC_NAMES.schema["anyOf"][0]]},
+)
 # By the key that a clash is reported on, the keys whose absence could cause it.
 CLASHES_WITH: dict[object, tuple[str, ...]] = {
     "unit": ("unit",),
@@ -54,11 +63,9 @@ class Experiment(Record):
         rules.list_of(COLUMN, limits.STRATA),
         "Columns within whose values variants are compared. Raw tables default to the day of assignment.",
     )
-    metrics: Mapping[str, Metric] = key(
-        rules.mapping_of(METRIC, limits.METRICS), "The outcomes, by name.", REQUIRED, changes_estimate=False
-    )
+    metrics: Mapping[str, Metric] = key(METRICS, "The outcomes, by name.", REQUIRED, changes_estimate=False)
     segments: Sequence[ColumnSpec] = key(
-        rules.list_of(COLUMN, limits.SEGMENTS),
+        rules.list_of(SEGMENT, limits.SEGMENTS),
         "Columns whose values each get a fit.",
         (),
         changes_estimate=False,
@@ -78,12 +85,6 @@ class Experiment(Record):
         changes_estimate=False,
         dbt_refuses="the model is the output. Set its place with dbt's config.",
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if isinstance(self.source, RawSource) and self.source.pre_days:
-            metrics = {name: self._with_pre_period(name, each) for name, each in self.metrics.items()}
-            object.__setattr__(self, "metrics", metrics)
 
     @classmethod
     def from_dict(cls, mapping: Mapping[str, Any]) -> Self:
@@ -157,8 +158,7 @@ class Experiment(Record):
             total
             for name, metric in self.metrics.items()
             if metric.missing == "drop"
-            for outcome in metric.outcomes(name)
-            for total in self.source.totals_in(outcome)
+            for total in self.totals_behind(name)
         }
         return [
             name
@@ -166,17 +166,53 @@ class Experiment(Record):
             if total.zero_fill is False or (total.zero_fill is None and total.is_extreme and name in dropping)
         ]
 
-    def _with_pre_period(self, name: str, metric: Metric) -> Metric:
-        if metric.covariates is not None:
-            return metric
-        totals = dict.fromkeys(
-            total for part in metric.outcomes(name) for total in self.source.totals_in(part)
-        )
-        return replace(metric, covariates=[f"pre_{total}" for total in totals][: limits.COVARIATES])
+    def totals_read(self) -> dict[str, set[str]]:
+        """The entries of a raw source's `columns` that are read, each with what it gives: post, pre or auto.
+
+        An earlier step of a funnel may give nothing itself.
+        """
+        source, gives = self.source, defaultdict(set)
+        for use in self.uses():
+            for prefix, period in ("", "post"), ("pre_", "pre"):
+                for total in source.totals_in(use.column, prefix):
+                    gives[total].add(period)
+        for name, metric in self.metrics.items():
+            if source.pre_days and (metric.covariates is None or AUTO in metric.covariates):
+                for total in self.totals_behind(name):
+                    gives[total].add("auto")
+        steps = {step for total in gives if "post" in gives[total] for step in source.funnel(total)}
+        return {name: gives[name] for name in source.columns if name in gives or name in steps}
+
+    def totals_behind(self, metric: str) -> list[str]:
+        outcomes = self.metrics[metric].outcomes(metric)
+        return list(dict.fromkeys(total for outcome in outcomes for total in self.source.totals_in(outcome)))
+
+    def with_pre_periods(self) -> Self:
+        """With the default covariates of release 0.1.0 written out, as in what that release stored."""
+        if not (isinstance(self.source, RawSource) and self.source.pre_days):
+            return self
+        metrics = dict(self.metrics)
+        for name, metric in self.metrics.items():
+            if metric.covariates is None:
+                twins = [f"pre_{total}" for total in self.totals_behind(name)]
+                metrics[name] = replace(metric, covariates=twins[: limits.COVARIATES])
+        return replace(self, metrics=metrics)
 
     def _raw_clashes(self, source: RawSource) -> Iterator[Problem]:
         if self.unit is None:
             yield Problem(("unit",), "raw tables are joined on the unit's id. Name its column.")
+        if source.assignments.experiment and isinstance(self.name, DefaultName):
+            yield Problem(("name",), "assignments.experiment picks the rows that hold this name. Add it.")
+        yield from source.faults_of(self.totals_read())
+        for name, metric in self.metrics.items():
+            for total in self.totals_behind(name):
+                if source.columns[total].each and not (
+                    metric.quantile and isinstance(metric.value or name, str)
+                ):
+                    remedy = (
+                        f"Write {{value: {total}, quantile: 0.95}}, or for a mean divide a sum by a count."
+                    )
+                    yield Problem(("metrics", name), f'"{total}" holds every event\'s value. {remedy}')
         for place, role, column in self.uses():
             if role in ("unit", "variant"):
                 if isinstance(column, str) and source.totals_in(column):
@@ -214,16 +250,17 @@ class Experiment(Record):
         for index, stratum in enumerate(self.strata or ()):
             if stratum == self.variant:
                 yield Problem(("strata", index), "within one variant there is nothing to compare. Remove it.")
+        labels = [label_of(segment) for segment in self.segments]
         for index, segment in enumerate(self.segments):
-            if segment == "all":
-                remedy = "Write {sql: '\"all\"'} for a column of that name."
+            if labels[index] == "all":
+                remedy = "Write {name: everyone, sql: '\"all\"'} for a column of that name."
                 yield Problem(("segments", index), f'"all" marks the overall rows. {remedy}')
             elif segment == self.variant:
                 yield Problem(
                     ("segments", index), "within one variant there is nothing to compare. Remove it."
                 )
-            elif segment in self.segments[:index]:
-                yield Problem(("segments", index), f'"{segment}" is listed twice. Keep one.')
+            elif labels[index] in labels[:index]:
+                yield Problem(("segments", index), f'"{labels[index]}" is listed twice. Keep one.')
 
 
 def checked(experiment: object) -> Experiment:

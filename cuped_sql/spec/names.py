@@ -6,7 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 ColumnSpec = str | Mapping[str, Any]
-"""A column's name or {"sql": expression}; among covariates also {"category": either}."""
+"""A column's name or {"sql": expression}; among covariates also {"category": either}.
+A segment's expression may have a "name".
+"""
 
 OVERALL = "all"  # the segment, and its value, on the rows that cover every unit
 MISSING_VALUE = "(missing)"
@@ -15,6 +17,11 @@ WORD = re.compile(r"[^\W\d][\w$]*")
 
 def folded(name: str) -> str:
     return " ".join(name.lower().split())
+
+
+def label_of(column: ColumnSpec) -> str:
+    """What results and messages call a column."""
+    return column if isinstance(column, str) else str(column.get("name") or column["sql"])
 
 
 def matching(name: str, known: Collection[str]) -> list[str]:

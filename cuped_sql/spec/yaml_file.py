@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from cuped_sql import limits
-from cuped_sql.errors import Place, Problem, SpecError
+from cuped_sql.errors import Place, Problem, SpecError, suggestion
 from cuped_sql.spec.raw import AGGREGATES
 from cuped_sql.spec.sources import FILE_NAME, is_query
 from cuped_sql.spec.yaml_tree import Fault, Node, Reader, SpecFileError, refusal
@@ -23,6 +23,7 @@ EXTENDS = {
     "items": {"type": "string"},
 }
 NAMED_ENTRIES = {("metrics",), ("source", "events"), ("source", "columns")}
+FILTERED = {("source", "assignments"), ("source", "attributes"), ("source", "trigger")}
 COMMA = "If a comma cut it from the value before it, put that value in quotes."
 
 Schema = Mapping[str, Any]
@@ -111,11 +112,24 @@ class SpecFile:
             old, new, here = base[key].value, own[key].value, (*place, key)
             if new is None and place in NAMED_ENTRIES:
                 del merged[key]
-            elif key == "where" and (place == ("source", "assignments") or place[:-1] in NAMED_ENTRIES):
+            elif here == ("metrics",) and isinstance(old, dict) and isinstance(new, list):
+                merged[key] = replace(own[key], value=self._picked(old, new))
+            elif key == "where" and (place in FILTERED or place[:-1] in NAMED_ENTRIES):
                 merged[key] = self._where(base[key], own[key], here)
             elif isinstance(old, dict) and isinstance(new, dict):
                 merged[key] = replace(own[key], value=self._merged(_kept(old, new, here), new, here))
         return merged
+
+    def _picked(self, catalogue: dict[str, Node], names: Sequence[Node]) -> dict[str, Node]:
+        for index, name in enumerate(names):
+            if not isinstance(name.value, str):
+                message = "a list holds names alone. To change a metric too, write metrics as a mapping."
+            elif name.value not in catalogue:
+                message = f'no metric "{name.value}" is inherited. {suggestion(name.value, catalogue)}'
+            else:
+                continue
+            raise refusal(name.file, name.line, message, ("metrics", index))
+        return {str(name.value): catalogue[str(name.value)] for name in names}
 
     def _where(self, inherited: Node, own: Node, place: Place) -> Node:
         """It keeps its `also` or `instead`, since this file may in turn be put over another."""

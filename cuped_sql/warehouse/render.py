@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from hashlib import md5
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -102,6 +103,7 @@ def _find_dialect(name: str) -> Any:
 macros = _Macros()
 _ENVIRONMENT = _Environment(loader=FileSystemLoader(_FOLDER), extensions=["jinja2.ext.do"], auto_reload=False)
 _ENVIRONMENT.globals.update({"cuped_sql": macros, "return": _return, "find_dialect": _find_dialect})
+_ENVIRONMENT.globals["local_md5"] = lambda text: md5(text.encode(), usedforsecurity=False).hexdigest()
 _ENVIRONMENT.globals["exceptions"] = SimpleNamespace(raise_compiler_error=_refuse)
 
 

@@ -57,6 +57,8 @@ class Events(Source[RawSource]):
             return self
         with warehouse.reading():
             bound = bind(self.experiment, warehouse.dialect, warehouse, self.last_day)
+        if not macros.can_refresh(bound):
+            return replace(self, bound=bound)
         table = ensure_table(warehouse, self.spec.state, state.LAYOUT)
         with warehouse.writing(lock_name(self.spec.state, self.experiment.name)):
             _expect_large_joins(warehouse)
@@ -93,7 +95,7 @@ def _units(dialect: Dialect, warehouse: Warehouse | None, raw: Raw, select: str)
         warehouse, dialect.query_source(select), "the assignments or source.columns", stored=False
     )
     roles = {"unit": raw["unit"]["alias"]} | ({"variant": raw["variant"]["alias"]} if raw["variant"] else {})
-    markers = ("cuped_switched", *macros.assignment_times(), *dialect.markers(raw))
+    markers = () if warehouse else ("cuped_switched", *macros.assignment_times(), *dialect.marker_names(raw))
     return replace(relation, markers=markers, roles=roles)
 
 

@@ -1,16 +1,18 @@
 """From a raw source's names to the plain data that the macros in events/ are told."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import date
 from typing import Any, NotRequired, TypedDict
 
-from cuped_sql.errors import Place, Problem, RejectedError, SpecError, nearest
+from cuped_sql.errors import Place, Problem, RejectedError, SpecError, nearest, suggestion
 from cuped_sql.sources.base import Relation, described
 from cuped_sql.sources.columns import Resolver
 from cuped_sql.sources.table import table_relation
 from cuped_sql.spec import ColumnSpec, Experiment, matching, names_in
-from cuped_sql.spec.raw import Log, RawSource, Total
+from cuped_sql.spec.automatic import AUTO
+from cuped_sql.spec.metric import Use
+from cuped_sql.spec.raw import Attributes, Log, RawSource
 from cuped_sql.warehouse import Dialect, Warehouse, macros
 
 TIMES = ("date", "timestamp", "timestamptz", "unknown")
@@ -22,12 +24,13 @@ class Raw(TypedDict):
     unit: dict[str, str]
     variant: dict[str, str] | None
     carried: list[str]
+    unplaced: list[str]
     assignments: dict[str, Any]
+    attributes: dict[str, Any] | None
     events: list[dict[str, Any]]
-    unfilled: list[str]
-    finished_only: list[str]
     pre_days: int
-    post_days: int | None
+    history_days: int
+    exclude_days: Sequence[Any]
     timezone: str
     start: str | None
     enrol_until: str | None
@@ -40,17 +43,19 @@ class Raw(TypedDict):
     first_day: NotRequired[str]
 
 
-class _LogResolver(Resolver):
-    """Finds columns in one table of assignments or events."""
+class _TableResolver(Resolver):
+    """Finds columns in one table of assignments, events or attributes."""
 
-    def __init__(self, log: Log, place: Place, dialect: Dialect, warehouse: Warehouse | None) -> None:
+    def __init__(
+        self, entry: Log | Attributes, place: Place, dialect: Dialect, warehouse: Warehouse | None
+    ) -> None:
         def relation(warehouse: Warehouse | None) -> Relation:
-            if log.table:
-                return table_relation(dialect, warehouse, log.table, (*place, "table"))
-            sql, label = dialect.query_source(log.query), f"the query of {place[-1]}"
+            if entry.table:
+                return table_relation(dialect, warehouse, entry.table, (*place, "table"))
+            sql, label = dialect.query_source(entry.query), f"the query of {place[-1]}"
             return described(warehouse, sql, label, stored=False, place=(*place, "query"))
 
-        self.log, self.place = log, place
+        self.place = place
         try:
             super().__init__(dialect, relation(warehouse), warehouse)
         except SpecError as error:  # go on with its names as typed, to find the other tables' faults too
@@ -66,25 +71,34 @@ class _LogResolver(Resolver):
                 self.problems.append(Problem((*place, "where"), message))
         return where
 
-    def bound(self) -> dict[str, Any]:
-        time = self.column(self.log.time, *self.place, "time")
+    def log(self, log: Log) -> dict[str, Any]:
+        time = self.column(log.time, *self.place, "time")
         if time.kind not in TIMES:
             message = f'"{time.label}" is not a date or a timestamp. Convert it with {{sql: ...}}.'
             self.problems.append(Problem((*self.place, "time"), message))
-        where = self.condition(self.log.where, self.place)
-        zone = {"zone": self.log.timezone} if self.log.timezone else {}
+        where = self.condition(log.where, self.place)
+        zone = {"zone": log.timezone} if log.timezone else {}
         return {"source": self.relation.sql, "time": asdict(time) | zone, "where": where}
 
-    def total(self, name: str, total: Total) -> dict[str, Any]:
+    def own_unit(self, spec: ColumnSpec) -> dict[str, str]:
+        return asdict(self.column(spec, *self.place, "unit"))
+
+    def total(self, source: RawSource, name: str) -> dict[str, Any]:
+        total = source.columns[name]
         place, aggregate, value = ("source", "columns", name), total.aggregate, None
         if not total.any and total.count != "*":
             look_up = self.column if aggregate.startswith("count") else self.number
             value = asdict(look_up(getattr(total, aggregate), *place, aggregate))
+        since, until = source.window(name)
         return {
             "name": name,
             "aggregate": aggregate,
             "value": value,
             "where": self.condition(total.where, place),
+            "since": since,
+            "until": until,
+            "after": total.after,
+            "finished_only": bool(until) and not source.counts_unfinished(name),
         }
 
     def aliased(self, spec: ColumnSpec, role: str, carried: list[str]) -> dict[str, str]:
@@ -94,56 +108,112 @@ class _LogResolver(Resolver):
         return {**asdict(column), "alias": column.sql if keeps_name else f"cuped_{role}"}
 
 
-def _carried(experiment: Experiment, dialect: Dialect, known: Mapping[str, Any] | None) -> list[str]:
-    """The assignment columns that the analysis uses. Those it names outright come first, to break ties."""
+def _other_names(experiment: Experiment) -> tuple[list[str], set[str]]:
+    """The names in use that the source does not build: those given outright, and those within SQL."""
     specs = [use.column for use in experiment.uses() if use.role not in ("unit", "variant")]
     built = {f"{prefix}{name}".lower() for name in experiment.source.columns for prefix in ("", "pre_")}
-    built.update(macros.assignment_times())
+    built.update([*macros.assignment_times(), AUTO])
     named = [each for each in specs if isinstance(each, str) and each.lower() not in built]
     in_sql = {name.lower() for each in specs if isinstance(each, Mapping) for name in names_in(each)} - built
+    return list(dict.fromkeys(named)), in_sql
+
+
+def _carried(
+    dialect: Dialect, known: Collection[str] | None, named: list[str], in_sql: set[str]
+) -> list[str]:
+    """Those of them that one table has. The ones given outright come first, to break ties."""
     if known is None:
         return [*map(dialect.quote_typed, named), *(["*"] if in_sql else [])]
-    found = []
-    for name in named:  # a misspelt one brings its nearest column along, for the error to suggest
-        found += matching(name, known) or list(filter(None, [nearest(name, known)]))
+    found = [column for name in named for column in matching(name, known)]
     found += [column for column in known if column.lower() in in_sql]
-    return [dialect.quote(column) for column in found if column.lower() not in built]
+    return list(dict.fromkeys(map(dialect.quote, found)))
+
+
+def _check_names(source: RawSource, named: list[str], tables: list[_TableResolver], uses: list[Use]) -> None:
+    """Here a misspelt name can be compared with every column, those that are not read included."""
+    if any(table.relation.columns is None for table in tables):
+        return
+    known = [name for table in tables for name in table.relation.columns or ()]
+    choices = [*source.columns, *known, *(f"pre_{name}" for name in source.columns)]
+    places = ", ".join(["the assignments", "the attributes"][: len(tables)])
+    for use in uses:
+        if use.column in named and not matching(str(use.column), known):
+            remedy = suggestion(str(use.column), choices)
+            message = f'no column "{use.column}" in {places} or source.columns. {remedy}'
+            tables[0].problems.append(Problem(use.place, message))
+
+
+def _events(
+    experiment: Experiment, dialect: Dialect, warehouse: Warehouse | None
+) -> Iterator[tuple[_TableResolver, dict[str, Any]]]:
+    """The entries that the experiment reads, with the columns that it reads."""
+    source: RawSource = experiment.source
+    read, unfilled = experiment.totals_read(), experiment.unfilled_totals()
+    for name, log in source.events.items():
+        totals = [total for total in read if source.columns[total].from_ == name]
+        trigger = source.trigger if source.trigger and source.trigger.from_ == name else None
+        if not (totals or trigger):
+            continue
+        find = _TableResolver(log, ("source", "events", name), dialect, warehouse)
+        columns = [
+            find.total(source, total) | {"gives": sorted(read[total]), "stays_null": total in unfilled}
+            for total in totals
+        ]
+        if trigger:
+            columns.append(macros.trigger_column(find.condition(trigger.where, ("source", "trigger"))))
+        unit = find.own_unit(log.unit or experiment.unit or "")
+        yield find, find.log(log) | {"name": name, "unit": unit, "columns": columns, "stalls": log.stalls}
 
 
 def bind(experiment: Experiment, dialect: Dialect, warehouse: Warehouse | None, as_of: date | None) -> Raw:
     """With no warehouse, names are taken as they are typed and every kind is unknown."""
     source: RawSource = experiment.source
     assert experiment.unit
-    first = _LogResolver(source.assignments, ("source", "assignments"), dialect, warehouse)
+    first = _TableResolver(source.assignments, ("source", "assignments"), dialect, warehouse)
     known, variant_spec = first.relation.columns, experiment.variant
     if isinstance(variant_spec, str) and known is not None and not nearest(variant_spec, known):
         variant_spec = None  # planning runs before the column exists, and an analysis will ask for it
-    carried = _carried(experiment, dialect, known)
+    named, in_sql = _other_names(experiment)
+    carried, tables, unplaced = _carried(dialect, known, named, in_sql), [first], []
     unit = first.aliased(experiment.unit, "unit", carried)
     variant = first.aliased(variant_spec, "variant", carried) if variant_spec else None
-    aliases = {each["alias"] for each in (unit, variant) if each}
-    assignments, resolvers, events = first.bound(), [first], []
-    for name, log in source.events.items():
-        if totals := {key: total for key, total in source.columns.items() if total.from_ == name}:
-            resolvers.append(find := _LogResolver(log, ("source", "events", name), dialect, warehouse))
-            own_unit = asdict(find.column(log.unit or experiment.unit, *find.place, "unit"))
-            columns = [find.total(*each) for each in totals.items()]
-            entry = {"name": name, "unit": own_unit, "columns": columns, "stalls": log.stalls}
-            events.append(find.bound() | entry)
-    if problems := [problem for find in resolvers for problem in find.problems]:
+    carried = [name for name in carried if name not in {each["alias"] for each in (unit, variant) if each}]
+    assignments = first.log(source.assignments)
+    if column := source.assignments.experiment:
+        found = first.column(column, *first.place, "experiment")
+        assignments["where"] = dialect.of_experiment(assignments["where"], asdict(found), experiment.name)
+
+    attributes = None
+    lacking = [name for name in named if not matching(name, known or ())]
+    lacking_in_sql = in_sql - {name.lower() for name in known or ()}
+    if (entry := source.attributes) and (entry.where or lacking or lacking_in_sql):
+        tables.append(find := _TableResolver(entry, ("source", "attributes"), dialect, warehouse))
+        attributes = {
+            "source": find.relation.sql,
+            "unit": find.own_unit(entry.unit or experiment.unit),
+            "where": find.condition(entry.where, find.place),
+            "carried": _carried(dialect, find.relation.columns, lacking, lacking_in_sql),
+        }
+        if known is None:
+            unplaced, carried, attributes["carried"] = carried, [], []
+    _check_names(source, named, tables, list(experiment.uses()))
+
+    events = list(_events(experiment, dialect, warehouse))
+    if problems := [
+        problem for find in (*tables, *(find for find, _ in events)) for problem in find.problems
+    ]:
         raise SpecError(*problems)
     return Raw(
         unit=unit,
         variant=variant,
-        carried=[name for name in dict.fromkeys(carried) if name not in aliases],
+        carried=carried,
+        unplaced=unplaced,
         assignments=assignments,
-        events=events,
-        unfilled=experiment.unfilled_totals(),
-        finished_only=[
-            name for name in source.columns if source.post_days and not source.counts_unfinished(name)
-        ],
+        attributes=attributes,
+        events=[entry for _, entry in events],
         pre_days=source.pre_days,
-        post_days=source.post_days,
+        history_days=source.history_days,
+        exclude_days=source.exclude_days,
         timezone=source.timezone,
         start=source.start,
         enrol_until=source.enrol_until,

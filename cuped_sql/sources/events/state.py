@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from cuped_sql.sources.events.binding import Raw
 from cuped_sql.sources.events.survey import last_day
-from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse import Warehouse, macros
 from cuped_sql.warehouse.tables import Layout
 
 FORMAT_VERSION = 1
@@ -46,12 +46,17 @@ class Build:
 
 def definition(raw: Raw) -> str:
     """A digest of what totals are totals of. Assignments are not in it: each run reads them afresh."""
-    events = [
-        [each["source"], each["where"], each["unit"], each["time"], each["columns"]] for each in raw["events"]
+    events = [[each[key] for key in ("source", "where", "unit", "time")] for each in raw["events"]]
+    columns = [
+        [
+            [column[key] for key in ("aggregate", "value", "where", "since", "until", "gives")]
+            for column in each["columns"]
+        ]
+        for each in raw["events"]
     ]
-    windows = [raw[key] for key in ("pre_days", "post_days", "timezone", "first_day")]
+    windows = [raw[key] for key in ("pre_days", "history_days", "exclude_days", "timezone", "first_day")]
     return hashlib.sha256(
-        json.dumps([events, windows, raw["unit"]["kind"]], sort_keys=True).encode()
+        json.dumps([events, columns, windows, macros.id_kind(raw)], sort_keys=True).encode()
     ).hexdigest()
 
 

@@ -1,11 +1,20 @@
 {#- From the arguments of units to the `raw` of _raw_units_query. -#}
 {% macro _read_raw(d, arguments) %}
   {% set schemas = cuped_sql._schemas() %}
-  {% set keys = dict(schemas.raw.properties, unit=schemas.column, variant=schemas.column, as_of=schemas.day,
+  {% set keys = dict(schemas.raw.properties, unit=schemas.column, variant=schemas.column, as_of=schemas.day, name=schemas.label,
     carry={'type': 'array', 'items': schemas.text, 'default': []}) %}
   {% set spec = cuped_sql._checked({'properties': keys, 'required': ['unit', 'variant'] + schemas.raw.required}, arguments) %}
   {% set assignments = cuped_sql._read_log(d, 'assignments', spec.assignments) %}
-  {% set raw = dict(spec, assignments=assignments, carried=[], events=[], unfilled=[], finished_only=[], marks_running=true) %}
+  {% set raw = dict(spec, assignments=assignments, carried=[], unplaced=[], events=[], marks_running=true) %}
+  {% if spec.assignments.experiment %}
+    {% if not spec.name %}{% do cuped_sql._refuse('name', 'assignments.experiment picks the rows that hold this name. Add it.') %}{% endif %}
+    {% set column = cuped_sql._column(d, assignments.input, 'assignments.experiment', spec.assignments.experiment) %}
+    {% do assignments.update({'where': cuped_sql._of_experiment(d, assignments.where, column, spec.name)}) %}
+  {% endif %}
+  {% for first, last in cuped_sql._excluded_spans(raw) if first > last %}
+    {% do cuped_sql._refuse('exclude_days', first ~ ' is after to, ' ~ last ~ '. Correct one of them.') %}
+  {% endfor %}
+  {% if spec.attributes %}{% do raw.update({'attributes': cuped_sql._read_attributes(d, spec)}) %}{% endif %}
   {% for earlier, later in [('start', 'enrol_until'), ('start', 'end'), ('enrol_until', 'end')] %}
     {% if spec[earlier] and spec[later] and spec[earlier] > spec[later] %}
       {% do cuped_sql._refuse(earlier, spec[earlier] ~ ' is after ' ~ later ~ ', ' ~ spec[later] ~ '. Correct one of them.') %}
@@ -21,7 +30,7 @@
   {% for name in spec.carry %}
     {% set place = 'carry[' ~ loop.index0 ~ ']' %}
     {% if taken.setdefault(name.lower(), place) == place and name.lower() not in cuped_sql._assignment_times() %}
-      {% do raw.carried.append(cuped_sql._column(d, assignments.input, place, name).sql) %}
+      {% do cuped_sql._carry(d, raw, place, name) %}
     {% endif %}
   {% endfor %}
 
@@ -43,16 +52,65 @@
     {% elif name.encode() | length > schemas.limits.name_bytes %}
       {% do cuped_sql._refuse(place, 'this name is longer than ' ~ schemas.limits.name_bytes ~ ' bytes. Shorten it.') %}
     {% endif %}
-    {% set log = logs[total['from']] %}
-    {% set aggregate = total | items | selectattr(0, 'in', schemas.aggregates) | selectattr(1) | map('first') | first %}
-    {% set value = none if total.any or total['count'] == '*' else
-      cuped_sql._column(d, log.input, place ~ '.' ~ aggregate, total[aggregate], numeric=not aggregate.startswith('count')) %}
-    {% do log.columns.append(dict(total, name=name, aggregate=aggregate, value=value, where=cuped_sql._condition(total.where))) %}
-    {% if total.zero_fill is false %}{% do raw.unfilled.append(name) %}{% endif %}
-    {% if spec.post_days and (total.unfinished or spec.unfinished) != 'include' %}{% do raw.finished_only.append(name) %}{% endif %}
+    {% do logs[total['from']].columns.append(cuped_sql._read_total(d, spec, logs[total['from']].input, name, total)) %}
   {% endfor %}
+  {% if spec.trigger %}
+    {% if spec.trigger['from'] not in logs %}
+      {% do cuped_sql._refuse('trigger.from', 'events has no "' ~ spec.trigger['from'] ~ '". Choose from ' ~ logs | join(', ') ~ '.') %}
+    {% endif %}
+    {% do logs[spec.trigger['from']].columns.append(cuped_sql._trigger_column(cuped_sql._condition(spec.trigger.where))) %}
+  {% endif %}
   {% do raw.events.extend(logs.values() | selectattr('columns')) %}
+  {% for name, steps in cuped_sql._funnels(raw).items() if name in spec.columns and spec.columns[steps[-1]].after %}
+    {% set earlier = spec.columns[steps[-1]].after %}
+    {% do cuped_sql._refuse('columns.' ~ steps[-1] ~ '.after', 'the steps lead back to this column. Break the circle.'
+      if earlier in spec.columns else 'columns has no "' ~ earlier ~ '". Choose from ' ~ spec.columns | join(', ') ~ '.') %}
+  {% endfor %}
   {% do return(raw) %}
+{% endmacro %}
+
+
+{% macro _read_total(d, spec, input, name, total) %}
+  {% set place, window = 'columns.' ~ name, total.window or {} %}
+  {% set aggregate = total | items | selectattr(0, 'in', cuped_sql._schemas().aggregates) | selectattr(1) | map('first') | first %}
+  {% set value = none if total.any or total['count'] == '*' else
+    cuped_sql._column(d, input, place ~ '.' ~ aggregate, total[aggregate], numeric=not aggregate.startswith('count')) %}
+  {% set since = cuped_sql._minutes(window.get('from') or '0m') %}
+  {% set until = cuped_sql._minutes(window.to) if window.to else spec.post_days and spec.post_days * 1440 %}
+  {% if until is not none and since >= until %}
+    {% do cuped_sql._refuse(place ~ '.window', 'it does not start before its end, ' ~ ('to' if window.to else 'post_days') ~ '. Give a later to.') %}
+  {% endif %}
+  {% do return({
+    'name': name, 'aggregate': aggregate, 'value': value, 'where': cuped_sql._condition(total.where), 'after': total.after,
+    'since': since, 'until': until, 'finished_only': until is not none and (total.unfinished or spec.unfinished) != 'include',
+    'gives': ['post', 'pre'] + (['auto'] if spec.pre_days else []), 'stays_null': total.zero_fill is false,
+  }) %}
+{% endmacro %}
+
+
+{% macro _minutes(duration) %}
+  {% do return(duration[:-1] | int * {'m': 1, 'h': 60, 'd': 1440}[duration[-1]]) %}
+{% endmacro %}
+
+
+{% macro _read_attributes(d, spec) %}
+  {% set entry = spec.attributes %}
+  {% set input = cuped_sql._dbt_input(d, 'attributes.table', {'query': entry.query} if entry.query else entry.table) %}
+  {% set unit = cuped_sql._column(d, input, 'attributes.unit', entry.unit or spec.unit) %}
+  {% do return(dict(entry, input=input, source=input.sql, unit=unit, where=cuped_sql._condition(entry.where), carried=[])) %}
+{% endmacro %}
+
+
+{#- From the assignments if they have the column, and else from the attributes. -#}
+{% macro _carry(d, raw, place, name) %}
+  {% set assignments, attributes = raw.assignments.input, raw.attributes and raw.attributes.input %}
+  {% if not attributes or name.lower() in assignments.spellings %}
+    {% do raw.carried.append(cuped_sql._column(d, assignments, place, name).sql) %}
+  {% elif assignments.columns %}
+    {% do raw.attributes.carried.append(cuped_sql._column(d, attributes, place, name).sql) %}
+  {% else %}
+    {% do raw.unplaced.append(cuped_sql._quote_typed(d, name)) %}
+  {% endif %}
 {% endmacro %}
 
 
@@ -79,7 +137,7 @@
 {% macro _surveyed_if_built(d, raw) %}
   {% if not execute %}{% do return(raw) %}{% endif %}
   {% set is_building = flags.WHICH in ['run', 'build', 'retry'] %}
-  {% for place, log in cuped_sql._logs_by_place(raw).items() if not log.input.columns %}
+  {% for place, log in dict(cuped_sql._logs_by_place(raw), attributes=raw.attributes).items() if log and not log.input.columns %}
     {% if not is_building or cuped_sql._is_relation(log.table) and not log.table.is_cte %}
       {% do return(raw) %}
     {% elif '__dbt__cte__' in log.source %}

@@ -103,6 +103,9 @@
   {% elif schema.get('format') == 'local-time' %}
     {% set match = modules.re.fullmatch('(.{10})(?:[ T]([01][0-9]|2[0-3])(?::([0-5][0-9])(?::([0-5][0-9])(?:[.][0-9]+)?)?)?)?', value | string) %}
     {% do return('{} {}:{}:{}'.format(*match.groups('00')) if match and cuped_sql._is_day(match.group(1)) else none) %}
+  {% elif schema.get('pattern') %}
+    {% set text = value | string | trim | lower %}
+    {% do return(none if not modules.re.fullmatch(schema.pattern, text) else '0m' if text == '0' else text.replace(' ', '')) %}
   {% elif schema.get('format') == 'time-zone' %}
     {% do return('UTC' if value | upper == 'UTC' else value if '/' in value | string and value in modules.pytz.all_timezones_set else none) %}
   {% elif schema.type == 'string' %}

@@ -7,12 +7,21 @@
     `raw` is as raw_units_query describes it, with known kinds and a first_day. `state` has the quoted
     `table`, the `experiment`, the `build` and its `settled_before` day. -#}
 
-{#- Where each column's totals are stored: name -> [part, slot]. -#}
-{% macro _state_slots(raw) %}
+{#- Whether the totals of earlier days can be added to. A later event can move a trigger or a funnel's step. -#}
+{% macro _can_refresh(raw) %}
+  {% set columns = cuped_sql._columns_of(raw) %}
+  {% do return(columns and not columns | selectattr('after') | list and not cuped_sql._has_trigger(raw)
+    and 'each' not in columns | map(attribute='aggregate')) %}
+{% endmacro %}
+
+
+{#- Where each of a plan's totals is stored: its place in the plan -> [part, column]. -#}
+{% macro _state_slots(plan) %}
   {% set slots = {} %}
-  {% for events in raw.events %}
-    {% for column in events.columns %}
-      {% do slots.update({column.name: [slots | length // 8 + 1, slots | length % 8 + 1]}) %}
+  {% for pass in plan.passes %}
+    {% for total in pass.totals %}
+      {% set at = slots | length %}
+      {% do slots.update({pass.name ~ '.' ~ total.alias: [at // 16 + 1, ['post_', 'pre_'][at % 2] ~ (at % 16 // 2 + 1)]}) %}
     {% endfor %}
   {% endfor %}
   {% do return(slots) %}
@@ -40,8 +49,8 @@
     on other rows. Numbers are hashed as doubles: Postgres gives the decimals 5 and -5 one hash. -#}
 {% macro _fingerprint_inputs(d, events) %}
   {% set used, inputs = [], {} %}
-  {% for guarded in cuped_sql._event_inputs(d, events).values() %}
-    {% set column = events.columns[loop.index0] %}
+  {% for column in events.columns %}
+    {% set guarded = cuped_sql._event_input(d, column) %}
     {% set is_plain = column.value and column.aggregate != 'count' and not column.value.sql.startswith('(') %}
     {% if column.aggregate == 'count_distinct' %}
       {% set value = column.value.sql if is_plain else guarded %}
@@ -51,22 +60,23 @@
     {% endif %}
     {% do used.append((is_plain or not column.value) and column.where and cuped_sql._enclose(column.where)) %}
   {% endfor %}
-  {% for sql in used | select | unique(case_sensitive=true) %}{% do inputs.update({'input_' ~ loop.index: sql}) %}{% endfor %}
+  {% for sql in used | select | unique(case_sensitive=true) %}{% do inputs.update({sql: 'input_' ~ loop.index}) %}{% endfor %}
   {% do return(inputs) %}
 {% endmacro %}
 
 
 {#- A sum, as two equal rows would cancel in an exclusive or. -#}
-{% macro _fingerprints_select(d, raw, until) -%}
-{%- for events in raw.events %}
+{% macro _fingerprints_select(d, raw, plan, until) -%}
+{%- for pass in plan.passes %}
+  {%- set events, opening = pass.events, cuped_sql._opening_day(d, raw, cuped_sql._days_back(pass.totals)) %}
   {%- set inputs = cuped_sql._fingerprint_inputs(d, events) %}
   {{- '\n  union all\n  ' if not loop.first -}}
   select
     {{ loop.index }} as part,
     {{ cuped_sql._id_bucket(d, raw, 'unit_id') }} as bucket,
-    cast(sum({{ d.row_hash.format((['unit_id', 'happened_at'] + inputs | list) | join(', ')) }}) % 9223372036854775807 as bigint) as fingerprint
+    cast(sum({{ d.row_hash.format((['unit_id', 'happened_at'] + inputs.values() | list) | join(', ')) }}) % 9223372036854775807 as bigint) as fingerprint
   from (
-      {{ cuped_sql._events_select(d, raw, events, inputs, cuped_sql._opening_day(d, raw), until) }}
+      {{ cuped_sql._events_select(d, raw, events, inputs, opening, until) }}
   ) as e
   group by 2
 {%- endfor %}
@@ -78,17 +88,17 @@ from {{ state.table }} where build = {{ cuped_sql._literal(d, state.build) }} an
 {%- endmacro %}
 
 
-{#- cuped_known is cuped_firsts with the stored totals that still hold; is_kept says whether a unit has them.
+{#- cuped_known is cuped_windows with the stored totals that still hold; is_kept says whether a unit has them.
     The others are fresh. Of those only the stale, which the build should have had, reach far back. -#}
-{% macro _known_ctes(d, raw, state, settled) -%}
-{%- set slots = cuped_sql._state_slots(raw).values() | list %}
+{% macro _known_ctes(d, raw, plan, state, settled) -%}
+{%- set slots = cuped_sql._state_slots(plan).values() | list %}
 {%- set parts = range(1, slots[-1][0] + 1) %}
 {%- set kept %}{% for part in parts %}s{{ part }}.assigned_at is not null{{ ' and ' if not loop.last }}{% endfor %}{% endset %}
 {%- set column, id = cuped_sql._stored_id(d, raw, 'f.unit_id') -%}
 cuped_changed as {{ d.materialized }}(
   select distinct bucket
   from (
-  {{ cuped_sql._fingerprints_select(d, raw, settled) }}
+  {{ cuped_sql._fingerprints_select(d, raw, plan, settled) }}
   union all
   select part, bucket, fingerprint {{ cuped_sql._build_rows(d, state, 'fingerprint') }}
   ) as prints
@@ -100,14 +110,11 @@ cuped_known as {{ d.materialized }}(
   select
     f.*,
   {%- for part, slot in slots %}
-    {%- set at = loop.index %}
-    {%- for period in ['post', 'pre'] %}
-      {%- set total = 's' ~ part ~ '.' ~ period ~ '_' ~ slot %}
-    {{ total if parts | length == 1 else 'case when ' ~ kept ~ ' then ' ~ total ~ ' end' }} as kept_{{ period }}_{{ at }},
-    {%- endfor %}
+    {%- set total = 's' ~ part ~ '.' ~ slot %}
+    {{ total if parts | length == 1 else 'case when ' ~ kept ~ ' then ' ~ total ~ ' end' }} as kept_{{ loop.index }},
   {%- endfor %}
     {{ kept }} as is_kept
-  from cuped_firsts as f
+  from cuped_windows as f
   {%- for part in parts %}
   left join (
     select * {{ cuped_sql._build_rows(d, state, 'unit') }} and part = {{ part }}
@@ -121,71 +128,65 @@ cuped_stale as (select * from cuped_fresh where assigned_at < {{ cuped_sql._utc_
 
 
 {#- Per kept unit, how many of its recent distinct values the settled days had already counted. -#}
-{% macro _repeats_select(d, raw, events, input, recent, settled) -%}
+{% macro _repeats_select(d, raw, events, total, recent, settled) -%}
 {%- set pairs -%}
 (
       select k.*, p.recent_value
-      from (select distinct unit_id, {{ input }} as recent_value from {{ recent }} where is_post) as p
+      from (select distinct unit_id, {{ total.alias }} as recent_value from {{ recent }}) as p
       join cuped_known as k on k.unit_id = p.unit_id and k.is_kept
     )
 {%- endset -%}
-select unit_id, count(distinct {{ input }}) as repeats
+select unit_id, count(distinct {{ total.alias }}) as repeats
   from (
-    {{ cuped_sql._matched_select(d, raw, events, pairs, cuped_sql._day_literal(d, raw.first_day), settled) }}
-      and e.{{ input }} = u.recent_value
+    {{ cuped_sql._matched_select(d, raw, events, [total], pairs, cuped_sql._opening_day(d, raw, 0), settled) }}
+      and e.input_1 = u.recent_value
   ) as matched
-  where is_post
   group by unit_id
 {%- endmacro %}
 
 
-{#- A kept unit's pre-period is over, and any other unit has no kept totals. -#}
-{% macro _merged_total(aggregate, period, kept, new) %}
+{#- A kept unit's history is complete, and any other unit has no kept totals. -#}
+{% macro _merged_total(total, kept, new) %}
   {% set both = 'coalesce({0}, {1}), coalesce({1}, {0})' %}
-  {% set merges = {
-    'min': 'least(' ~ both ~ ') + 0 * greatest(' ~ both ~ ')',
-    'max': 'greatest(' ~ both ~ ')',
-    'any': 'greatest(coalesce({0}, 0), coalesce({1}, 0))',
-  } %}
-  {% set merge = 'coalesce({0}, {1})' if period == 'pre' else merges.get(aggregate, 'coalesce({0}, 0) + coalesce({1}, 0)') %}
+  {% set merges = {'min': 'least(' ~ both ~ ') + 0 * greatest(' ~ both ~ ')', 'max': 'greatest(' ~ both ~ ')'} %}
+  {% set merge = 'coalesce({0}, {1})' if total.is_history else merges.get(total.aggregate, 'coalesce({0}, 0) + coalesce({1}, 0)') %}
   {% do return(merge.format(kept, new)) %}
 {% endmacro %}
 
 
-{#- What full_totals gives, from the stored totals, the recent days, and all the days of the other units. -#}
+{#- What full_totals gives, from the stored totals, the recent days, and all the days of the other units.
+    `merged` has the SQL of each total, by its place in the plan. -#}
 {% macro _refreshed_totals(d, raw, state) %}
   {% set cutoff, settled = cuped_sql._cutoff_day(d, raw), cuped_sql._day_literal(d, state.settled_before) %}
-  {% set ctes = [cuped_sql._firsts_ctes(d, raw, cutoff), cuped_sql._known_ctes(d, raw, state, settled)] %}
-  {% set reach = cuped_sql._shifted(d, settled, -raw.pre_days - 1) %}
-  {% set joins, totals = [], {} %}
-  {% for events in raw.events %}
-    {% set name, recent = 'cuped_totals_' ~ loop.index, 'cuped_recent_' ~ loop.index %}
+  {% set plan = cuped_sql._plan_totals(d, raw) %}
+  {% set ctes = cuped_sql._windows_ctes(d, raw, plan) + [cuped_sql._known_ctes(d, raw, plan, state, settled)] %}
+  {% set joins, merged, totals = [], {}, {} %}
+  {% for pass in plan.passes %}
+    {% set events, recent, days = pass.events, 'cuped_recent_' ~ pass.table, cuped_sql._days_back(pass.totals) %}
+    {% set reach = cuped_sql._shifted(d, settled, -days - 1) %}
     {% set matched = [
       'select * from ' ~ recent,
-      cuped_sql._matched_select(d, raw, events, 'cuped_fresh', reach, settled),
-      cuped_sql._matched_select(d, raw, events, 'cuped_stale', cuped_sql._opening_day(d, raw), reach),
+      cuped_sql._matched_select(d, raw, events, pass.totals, 'cuped_fresh', reach, settled),
+      cuped_sql._matched_select(d, raw, events, pass.totals, 'cuped_stale', cuped_sql._opening_day(d, raw, days), reach),
     ] %}
-    {% do ctes.append(cuped_sql._cte(recent, cuped_sql._matched_select(d, raw, events, 'cuped_firsts', settled, cutoff))) %}
-    {% do ctes.append(cuped_sql._cte(name, cuped_sql._totals_select(d, events, matched | join('\n    union all\n    ')))) %}
-    {% do joins.append(name) %}
-    {% for column in events.columns %}
-      {% set at, pair = totals | length + 1, [] %}
-      {% set index = loop.index %}
-      {% for period in ['post', 'pre'] %}
-        {% do pair.append(cuped_sql._merged_total(
-          column.aggregate, period, 'u.kept_' ~ period ~ '_' ~ at, name ~ '.' ~ period ~ '_' ~ index)) %}
-      {% endfor %}
-      {% if column.aggregate == 'count_distinct' %}
+    {% do ctes.append(cuped_sql._cte(recent, cuped_sql._matched_select(d, raw, events, pass.totals, 'cuped_windows', settled, cutoff))) %}
+    {% do ctes.append(cuped_sql._cte(pass.name, cuped_sql._totals_select(d, pass.totals, matched | join('\n    union all\n    ')))) %}
+    {% do joins.append(pass.name) %}
+    {% for total in pass.totals %}
+      {% set at, new = merged | length + 1, pass.name ~ '.' ~ total.alias %}
+      {% do merged.update({new: cuped_sql._merged_total(total, 'u.kept_' ~ at, new)}) %}
+      {% if total.aggregate == 'count_distinct' and not total.is_history %}
         {% set repeats = 'cuped_repeats_' ~ at %}
-        {% do ctes.append(cuped_sql._cte(
-          repeats, cuped_sql._repeats_select(d, raw, events, 'input_' ~ index, recent, settled))) %}
+        {% do ctes.append(cuped_sql._cte(repeats, cuped_sql._repeats_select(d, raw, events, total, recent, settled))) %}
         {% do joins.append(repeats) %}
-        {% do pair.insert(0, pair.pop(0) ~ ' - coalesce(' ~ repeats ~ '.repeats, 0)') %}
+        {% do merged.update({new: merged[new] ~ ' - coalesce(' ~ repeats ~ '.repeats, 0)'}) %}
       {% endif %}
-      {% do totals.update({column.name: pair}) %}
     {% endfor %}
   {% endfor %}
-  {% do return({'ctes': ctes, 'units': 'cuped_known', 'joins': joins, 'totals': totals}) %}
+  {% for name, places in plan.totals.items() %}
+    {% for role, place in places.items() %}{% do totals.setdefault(name, {}).update({role: merged[place]}) %}{% endfor %}
+  {% endfor %}
+  {% do return(dict(plan, ctes=ctes, units='cuped_known', joins=joins, totals=totals, merged=merged)) %}
 {% endmacro %}
 
 

@@ -11,7 +11,7 @@ order by settled_before desc
 {#- `raw` has the last settled day as its as_of. `earlier` is a build to start from, or none. -#}
 {% macro _add_build_statement(d, raw, state, earlier, columns) -%}
 {%- set found = cuped_sql._refreshed_totals(d, raw, earlier) if earlier else cuped_sql._full_totals(d, raw) %}
-{%- set slots = cuped_sql._state_slots(raw) %}
+{%- set slots = cuped_sql._state_slots(found) %}
 {%- set id_column, id = cuped_sql._stored_id(d, raw, 'unit_id') %}
 {%- set settled = cuped_sql._day_literal(d, state.settled_before) %}
 {%- set selects = [
@@ -25,7 +25,7 @@ order by settled_before desc
   } %}
   {%- for in_part, slot in slots.values() %}
     {%- if in_part == part %}
-      {%- do values.update({'post_' ~ slot: 'post_' ~ loop.index, 'pre_' ~ slot: 'pre_' ~ loop.index}) %}
+      {%- do values.update({slot: 'kept_' ~ loop.index}) %}
     {%- endif %}
   {%- endfor %}
   {%- do selects.append((values, 'from cuped_settled')) %}
@@ -39,16 +39,14 @@ order by settled_before desc
 insert into {{ state.table }} ({{ columns | join(', ') }})
 with {{ found.ctes | join(',\n') }},
 cuped_prints as (
-  {{ cuped_sql._fingerprints_select(d, raw, settled) }}
+  {{ cuped_sql._fingerprints_select(d, raw, found, settled) }}
 ),
 cuped_settled as (
 select
   u.unit_id,
   u.assigned_at
-{%- for column in raw.events | map(attribute='columns') | sum(start=[]) %}
-  {%- set post, pre = found.totals[column.name] %},
-  {{ cuped_sql._filled(d, post, column.aggregate in ('min', 'max')) }} as post_{{ loop.index }},
-  {{ cuped_sql._filled(d, pre, column.aggregate in ('min', 'max')) }} as pre_{{ loop.index }}
+{%- for place in slots %},
+  {{ found.merged[place] if earlier else place }} as kept_{{ loop.index }}
 {%- endfor %}
 {{ cuped_sql._totals_from(found) }}
 )

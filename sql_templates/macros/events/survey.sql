@@ -43,14 +43,17 @@
   {% do cuped_sql._check_start(d, raw, run, refuse) %}
   {% set raw = cuped_sql._with_phases(d, raw, assigned.by_hour, run) %}
   {% set notes, stalled = cuped_sql._notes_on_the_units(raw, assigned), {} %}
-  {% set days = {
-    'opening': cuped_sql._days_after(assigned.first, -raw.pre_days),
-    'first': assigned.first,
-    'last': cuped_sql._last_day_needed(raw, assigned),
-    'today': assigned.today,
-  } %}
+  {% if raw.get('attributes') %}{% do notes.extend(cuped_sql._survey_attributes(d, raw, run, refuse)) %}{% endif %}
   {% for table in cuped_sql._one_entry_per_table(raw.events) %}
-    {% set entries = [] %}
+    {% set entries, needed = [], {} %}
+    {% for column in table.columns %}{% do needed.update({column.name: cuped_sql._last_day_needed(raw, column, assigned)}) %}{% endfor %}
+    {% set days = {
+      'opening': cuped_sql._days_after(assigned.first, -raw.pre_days),
+      'first': assigned.first,
+      'last': needed.values() | max,
+      'last_by_column': needed,
+      'today': assigned.today,
+    } %}
     {% for events in raw.events if events.columns[0].name in table.columns | map(attribute='name') %}
       {% do entries.append(events) %}
     {% endfor %}
@@ -69,25 +72,44 @@
 {% endmacro %}
 
 
-{% macro _has_open_windows(raw, assigned) %}
-  {% do return(raw.get('post_days') and (assigned.last - assigned.latest).days < raw.post_days) %}
+{% macro _is_excluded(raw, day) %}
+  {% for first, last in cuped_sql._excluded_spans(raw) if first <= day | string <= last %}{% do return(true) %}{% endfor %}
+  {% do return(false) %}
 {% endmacro %}
 
 
-{% macro _last_day_needed(raw, assigned) %}
-  {% if not raw.get('post_days') or cuped_sql._has_open_windows(raw, assigned) %}{% do return(assigned.last) %}{% endif %}
-  {% do return(cuped_sql._days_after(assigned.latest, raw.post_days - 1)) %}
+{#- A window's length, rounded up to days. -#}
+{% macro _window_days(column) %}
+  {% do return(column.until and -(-column.until // 1440)) %}
+{% endmacro %}
+
+
+{% macro _may_be_open(raw, column, assigned) %}
+  {% do return(not column.until or cuped_sql._has_trigger(raw) or (assigned.last - assigned.latest).days < cuped_sql._window_days(column)) %}
+{% endmacro %}
+
+
+{% macro _last_day_needed(raw, column, assigned) %}
+  {% set last = assigned.last if cuped_sql._may_be_open(raw, column, assigned)
+    else cuped_sql._days_after(assigned.latest, cuped_sql._window_days(column) - 1) %}
+  {% for back in range((last - assigned.first).days) if not cuped_sql._is_excluded(raw, cuped_sql._days_after(last, -back)) %}
+    {% do return(cuped_sql._days_after(last, -back)) %}
+  {% endfor %}
+  {% do return(assigned.first) %}
 {% endmacro %}
 
 
 {% macro _notes_on_the_units(raw, assigned) %}
   {% set notes = [('null_assignment', {'rows': assigned.no_variant})] if assigned.no_variant else [] %}
-  {% set columns = raw.events | map(attribute='columns') | sum(start=[]) %}
-  {% if cuped_sql._has_open_windows(raw, assigned) and raw.finished_only | length < columns | length %}
-    {% set since = [assigned.first, cuped_sql._days_after(assigned.last, 1 - raw.post_days)] | max %}
+  {% set columns, unfinished = cuped_sql._columns_of(raw) | selectattr('gives') | list, [] %}
+  {% for column in columns if 'post' in column.gives and column.until and not column.finished_only %}
+    {% if cuped_sql._may_be_open(raw, column, assigned) %}{% do unfinished.append(cuped_sql._window_days(column)) %}{% endif %}
+  {% endfor %}
+  {% if unfinished %}
+    {% set since = [assigned.first, cuped_sql._days_after(assigned.last, 1 - unfinished | max)] | max %}
     {% do notes.append(('unfinished_windows', {'day': since | string})) %}
   {% endif %}
-  {% for column in columns if column.aggregate in ['min', 'max'] and column.name not in raw.unfilled %}
+  {% for column in columns if column.aggregate in ['min', 'max'] and not column.stays_null %}
     {% do notes.append(('zero_filled', {'aggregate': column.aggregate, 'column': column.name})) %}
   {% endfor %}
   {% do return(notes) %}
@@ -151,10 +173,13 @@
 {% endmacro %}
 
 
-{#- One row at each end is enough to show that a table covers the days needed. A row dated 2099 proves nothing. -#}
+{#- One row at each end is enough to show that a table covers the days needed. A row dated 2099 proves nothing.
+    The automatic covariates make do with whatever history there is. -#}
 {% macro _uncovered_days(d, raw, table, days, feeds, run) %}
   {% set whole = dict(table, where=none) %}
-  {% set second_day = cuped_sql._shifted(d, cuped_sql._day_literal(d, days.opening), 1) %}
+  {% set has_pre_period = raw.pre_days and 'pre' in table.columns | map(attribute='gives') | sum(start=[]) %}
+  {% set opening = days.opening if has_pre_period else days.first %}
+  {% set second_day = cuped_sql._shifted(d, cuped_sql._day_literal(d, opening), 1) %}
   {% set future = cuped_sql._shifted(d, cuped_sql._day_literal(d, [days.last, days.today] | max), 2) %}
   {% set starts = run(cuped_sql._any_row_query(cuped_sql._span_from(d, raw, whole, none, second_day))) %}
   {% if starts and feeds.reaches_last_day %}{% do return([]) %}{% endif %}
@@ -165,7 +190,7 @@
   {% set notes = [] %}
   {% if not starts %}
     {% do notes.append(('events_start_late', {'events': table.name, 'day': earliest | string,
-      'period': 'pre-period' if raw.pre_days else 'experiment', 'needed': days.opening | string})) %}
+      'period': 'pre-period' if has_pre_period else 'experiment', 'needed': opening | string})) %}
   {% endif %}
   {% if latest < days.last and not feeds.stalled %}
     {% do notes.append(('events_end_early', {'events': table.name, 'day': latest | string,

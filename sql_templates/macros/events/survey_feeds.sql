@@ -18,10 +18,10 @@
     {% do filters.append({'place': 'events.' ~ events.name, 'where': events.where, 'within': cuped_sql._all_of([]), 'rows': kept}) %}
     {% for column in events.columns %}
       {% set has_value = column.value.sql ~ ' is not null' if column.value and not column.value.sql.startswith('(') else none %}
-      {% if events.get('stalls') != 'ignore' %}
+      {% if events.get('stalls') != 'ignore' and not column.is_trigger %}
         {% do feeds.update({column.name: cuped_sql._all_of([events.where, column.where, has_value])}) %}
       {% endif %}
-      {% do filters.append({'place': 'columns.' ~ column.name, 'where': column.where, 'within': kept,
+      {% do filters.append({'place': 'trigger' if column.is_trigger else 'columns.' ~ column.name, 'where': column.where, 'within': kept,
         'rows': cuped_sql._all_of([events.where, column.where])}) %}
     {% endfor %}
   {% endfor %}
@@ -39,11 +39,14 @@
 
   {% set by_day, stalls = cuped_sql._counts_by_day(d, raw, table, conditions, days, run), {} %}
   {% for feed in doubtful.values() | unique(case_sensitive=true) %}
-    {% set stop = cuped_sql._stalled_on(by_day[feed], days.last) %}
-    {% set is_expected = stop and cuped_sql._follows_enrolment(raw, days, by_day[feed][0][0], stop) %}
-    {% do stalls.update({feed: cuped_sql._gap_after(by_day[feed], days) or (none if is_expected else stop)}) %}
+    {% set counts = cuped_sql._across_excluded_days(raw, by_day[feed], days.last) %}
+    {% set stop = cuped_sql._stalled_on(counts, days.last) %}
+    {% set is_expected = stop and cuped_sql._follows_enrolment(raw, days, counts[0][0], stop) %}
+    {% do stalls.update({feed: cuped_sql._gap_after(counts, days) or (none if is_expected else stop)}) %}
   {% endfor %}
-  {% for name, feed in doubtful.items() if stalls[feed] %}{% do found.stalled.update({name: stalls[feed] | string}) %}{% endfor %}
+  {% for name, feed in doubtful.items() if stalls[feed] and stalls[feed] < days.last_by_column[name] %}
+    {% do found.stalled.update({name: stalls[feed] | string}) %}
+  {% endfor %}
   {% for filter in filters %}
     {% set had_rows = by_day[filter.within] | selectattr('0', 'ge', days.opening) | list %}
     {% set has_rows = by_day[filter.rows] | selectattr('0', 'ge', days.opening) | list %}
@@ -98,6 +101,18 @@
     {% do counts.update({condition: busy | sort}) %}
   {% endfor %}
   {% do return(counts) %}
+{% endmacro %}
+
+
+{#- An outage is why days are excluded, so each of them counts as the day before did. -#}
+{% macro _across_excluded_days(raw, counts, last) %}
+  {% if not (raw.exclude_days and counts) %}{% do return(counts) %}{% endif %}
+  {% set rows = dict(counts) %}
+  {% for number in range((last - counts[0][0]).days + 1) %}
+    {% set day = cuped_sql._days_after(counts[0][0], number) %}
+    {% if cuped_sql._is_excluded(raw, day) %}{% do rows.update({day: rows.get(cuped_sql._days_after(day, -1), 0)}) %}{% endif %}
+  {% endfor %}
+  {% do return(rows | items | selectattr(1) | sort) %}
 {% endmacro %}
 
 

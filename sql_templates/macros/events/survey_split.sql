@@ -16,7 +16,7 @@
 {#- The units by hour of first assignment and variant, with the earliest local time of each group. -#}
 {% macro _first_hours_query(d, raw) -%}
 -- cuped-sql: when did the split change?
-with {{ cuped_sql._firsts_ctes(d, dict(raw, carried=[], events=[]), cuped_sql._cutoff_day(d, raw)) }}
+with {{ cuped_sql._firsts_ctes(d, raw, cuped_sql._cutoff_day(d, raw)) }}
 select {{ cuped_sql._wall_clock(d, raw.timezone, 'min(assigned_at)') }} as earliest, variant, count(*) as units
 from cuped_firsts
 where variant is not null

@@ -2,7 +2,6 @@
 
 {#- The enrolled units by their least and greatest variant before `start`, if they had any, and their present one. -#}
 {% macro _earlier_variants_query(d, raw, earlier_rows) -%}
-{%- set raw = dict(raw, carried=[], events=[]) %}
 {%- set variant = d.text.format(raw.variant.sql) -%}
 -- cuped-sql: were units in their variants before start?
 with {{ cuped_sql._firsts_ctes(d, raw, cuped_sql._cutoff_day(d, raw)) }}

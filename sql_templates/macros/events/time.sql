@@ -81,14 +81,38 @@
 {% endmacro %}
 
 
-{#- So many days from an instant, on a clock. With buckets it is just under one earlier, to take in the instant's own. -#}
-{% macro _time_bound(d, clock, instant, days=0) %}
+{% macro _later(d, naive, minutes) %}
+  {% do return(d.add_minutes.format(naive, minutes) if minutes % 1440 else cuped_sql._shifted(d, naive, minutes // 1440)) %}
+{% endmacro %}
+
+
+{#- So many minutes from an instant, on a clock. With buckets it is just under one earlier, to take in the instant's own. -#}
+{% macro _time_bound(d, clock, instant, minutes=0) %}
   {% if clock.kind == 'date' %}
-    {% do return(d.date.format(cuped_sql._shifted(d, cuped_sql._wall_clock(d, clock.zone, instant), days))) %}
+    {% do return(d.date.format(cuped_sql._later(d, cuped_sql._wall_clock(d, clock.zone, instant), minutes))) %}
   {% endif %}
   {% set start = d.add_milliseconds.format(instant, 1 - 1000 * clock.bucket_seconds) if clock.get('bucket_seconds') else instant %}
-  {% set later = cuped_sql._shifted(d, start, days) %}
+  {% set later = cuped_sql._later(d, start, minutes) %}
   {% do return(d.zoned_of_utc.format(later) if clock.kind == 'timestamptz' else cuped_sql._wall_clock(d, clock.zone, later)) %}
+{% endmacro %}
+
+
+{#- The same for a table's time, to be compared with _comparable_time. -#}
+{% macro _bound(d, raw, time, instant, minutes) %}
+  {% set clocks = cuped_sql._clocks_of(raw, time) %}
+  {% set bound = cuped_sql._time_bound(d, clocks[-1], instant, minutes) %}
+  {% if clocks | length == 1 %}{% do return(bound) %}{% endif %}
+  {% do return(cuped_sql._if_dated(time, d.naive.format(cuped_sql._time_bound(d, clocks[0], instant, minutes)), bound)) %}
+{% endmacro %}
+
+
+{#- The instant of a value of _comparable_time. -#}
+{% macro _instant_of_compared(d, raw, time, sql) %}
+  {% set instants = [] %}
+  {% for clock in cuped_sql._clocks_of(raw, time) %}
+    {% do instants.append(d.utc_of_zoned.format(sql) if clock.kind == 'timestamptz' else cuped_sql._utc_of(d, clock.zone, d.naive.format(sql))) %}
+  {% endfor %}
+  {% do return(cuped_sql._if_dated(time, instants[0], instants[-1])) %}
 {% endmacro %}
 
 
@@ -202,13 +226,11 @@ select 1 as found {{ rows }}
 {% endmacro %}
 
 
-{#- The day by whose end a window has closed, if it opens at an instant and lasts so many days on a clock. -#}
-{% macro _closing_day(d, raw, clock, instant, days) %}
-  {% if clock.kind == 'date' %}
-    {% do return(cuped_sql._shifted(d, cuped_sql._day_of(d, clock.zone, instant), days - 1)) %}
-  {% endif %}
-  {% set closes = cuped_sql._shifted(d, instant, days) %}
+{#- The day by whose end a window on a table's time has closed, if it does so many minutes after an instant. -#}
+{% macro _closing_day(d, raw, time, instant, minutes) %}
+  {% set dated = cuped_sql._shifted(d, cuped_sql._day_of(d, cuped_sql._date_clock(raw, time).zone, instant), (minutes - 1) // 1440) %}
+  {% set closes = cuped_sql._later(d, instant, minutes) %}
   {% set day = cuped_sql._day_of(d, raw.timezone, closes) %}
-  {% do return('case when ' ~ closes ~ ' > ' ~ cuped_sql._utc_of(d, raw.timezone, day)
-    ~ ' then ' ~ day ~ ' else ' ~ cuped_sql._shifted(d, day, -1) ~ ' end') %}
+  {% do return(cuped_sql._if_dated(time, dated, 'case when ' ~ closes ~ ' > ' ~ cuped_sql._utc_of(d, raw.timezone, day)
+    ~ ' then ' ~ day ~ ' else ' ~ cuped_sql._shifted(d, day, -1) ~ ' end')) %}
 {% endmacro %}

@@ -1,18 +1,13 @@
-{#- From an event table to each unit's totals. `raw` is as raw_units_query describes it. -#}
+{#- From the event tables to each unit's totals. `raw` is as units.sql describes it, and a total as columns.sql does. -#}
 
-{#- What each column aggregates, NULL on the rows that it skips: alias -> expression. -#}
-{% macro _event_inputs(d, events) %}
-  {% set inputs = {} %}
-  {% for column in events.columns %}
-    {% set value = column.get('value') %}
-    {% set sql = '1' if not value
-      else 'case when ' ~ value.sql ~ ' is not null then 1 end' if column.aggregate == 'count'
-      else value.sql if column.aggregate == 'count_distinct'
-      else cuped_sql._to_double(d, value) %}
-    {% do inputs.update({'input_' ~ loop.index:
-      'case when ' ~ cuped_sql._enclose(column.where) ~ ' then ' ~ sql ~ ' end' if column.get('where') else sql}) %}
-  {% endfor %}
-  {% do return(inputs) %}
+{#- What a column aggregates, which is NULL on the rows that it skips. -#}
+{% macro _event_input(d, column) %}
+  {% set value = column.value %}
+  {% set sql = '1' if not value
+    else 'case when ' ~ value.sql ~ ' is not null then 1 end' if column.aggregate == 'count'
+    else value.sql if column.aggregate == 'count_distinct'
+    else cuped_sql._to_double(d, value) %}
+  {% do return('case when ' ~ cuped_sql._enclose(column.where) ~ ' then ' ~ sql ~ ' end' if column.where else sql) %}
 {% endmacro %}
 
 
@@ -29,68 +24,166 @@ from {{ log.source }}{{ cuped_sql._dated_flag_join(log.time) }}
 {%- endmacro %}
 
 
-{#- The events of such a span, under names of our own. -#}
+{#- The events of such a span, but for those of exclude_days, under names of our own. `inputs` maps SQL to its alias. -#}
 {% macro _events_select(d, raw, events, inputs, since, until) -%}
 select
         {{ cuped_sql._unit_key(d, raw, events.unit) }} as unit_id,
-      {%- for alias, sql in inputs.items() %}
+      {%- for sql, alias in inputs.items() %}
         {{ sql }} as {{ alias }},
       {%- endfor %}
-      {%- if events.time.get('dated_flag') %}
-        {{ events.time.dated_flag }} as is_dated,
-      {%- endif %}
         {{ cuped_sql._comparable_time(d, raw, events.time) }} as happened_at
       {{ cuped_sql._span_from(d, raw, events, since, until) }}
+      {%- for first, last in cuped_sql._excluded_spans(raw) %}
+        and not ({{ cuped_sql._day_test(d, raw, events.time, '>=', cuped_sql._day_literal(d, first)) }}
+          and {{ cuped_sql._day_test(d, raw, events.time, '<', cuped_sql._shifted(d, cuped_sql._day_literal(d, last), 1)) }})
+      {%- endfor %}
 {%- endmacro %}
 
 
-{#- Those events that fall in a window of one of these units. -#}
-{% macro _matched_select(d, raw, events, units, since, until) -%}
-{%- set bounds = {} %}
-{%- for name in ['opens', 'starts', 'closes'] %}
-  {%- set each = cuped_sql._bound_names(raw, events.time, name) %}
-  {%- do bounds.update({name: each[0] if each | length == 1 else
-    'case when e.is_dated then ' ~ d.naive.format(each[0]) ~ ' else ' ~ each[1] ~ ' end'}) %}
-{%- endfor -%}
-select e.*, e.happened_at >= {{ bounds.starts }} as is_post
-    from (
-      {{ cuped_sql._events_select(d, raw, events, cuped_sql._event_inputs(d, events), since, until) }}
-    ) as e
-    join {{ units }} as u on u.unit_id = e.unit_id
-    where e.happened_at >= {{ bounds.opens }}
-    {%- if raw.get('post_days') %} and e.happened_at < {{ bounds.closes }}{% endif %}
-{%- endmacro %}
+{#- Which totals the columns need, each once, and in which passes over their events. It gives
+
+      passes        in order: {'name', 'table': its number, 'events', 'step': 0, or its place in a funnel,
+                    'totals': each with its 'input' and 'alias', and the names of its bounds in 'opens' and 'closes'}
+      totals        by column and role, where the total is found
+      bounds        the SQL of each column of cuped_windows -> its name
+      closing_days  by column that waits for it, the day by whose end a unit's window has closed -#}
+{% macro _plan_totals(d, raw) %}
+  {% set plan = {'totals': {}, 'bounds': {}, 'closing_days': {}} %}
+  {% set funnels, passes = cuped_sql._funnels(raw), {} %}
+  {% set followed = cuped_sql._columns_of(raw) | map(attribute='after') | select | list %}
+  {% set start = 'started_at' if cuped_sql._has_trigger(raw) else 'assigned_at' %}
+  {% for events in raw.events %}
+    {% set table, names = loop.index, {} %}
+    {% for column in events.columns %}
+      {% do cuped_sql._check_window(events, column) %}
+      {% set input, found = cuped_sql._event_input(d, column), plan.totals.setdefault(column.name, {}) %}
+      {% for role, total in cuped_sql._totals_for(raw, column, column.name in followed).items() %}
+        {% set anchor = 'assigned_at' if total.is_history else start %}
+        {% for minutes in [total.since, total.until] if minutes is not none and (anchor, minutes) not in names %}
+          {% set bound = cuped_sql._bound(d, raw, events.time, anchor, minutes) %}
+          {% do names.update({(anchor, minutes): 'u.' ~ plan.bounds.setdefault(bound, 'bound_' ~ (plan.bounds | length + 1))}) %}
+        {% endfor %}
+        {% set step = funnels[column.name] | length - 1 if total.after else 0 %}
+        {% set pass = passes.setdefault((step, table), {
+          'name': 'cuped_totals_' ~ table ~ ('_' ~ step if step else ''), 'table': table, 'events': events, 'step': step, 'totals': {}}) %}
+        {% set shared = pass.totals.setdefault((input, total.aggregate, total.is_history, total.since, total.until, total.after),
+          dict(total, input=input, is_filtered=column.where is not none, alias='total_' ~ step ~ '_' ~ (pass.totals | length + 1),
+            opens=names[anchor, total.since], closes=names.get((anchor, total.until)))) %}
+        {% do found.update({role: pass.name ~ '.' ~ shared.alias}) %}
+      {% endfor %}
+      {% if column.finished_only and 'post' in column.gives %}
+        {% set closing = cuped_sql._closing_day(d, raw, events.time, start, column.until) %}
+        {% do plan.closing_days.update({column.name: 'u.' ~ plan.bounds.setdefault(closing, 'bound_' ~ (plan.bounds | length + 1))}) %}
+      {% endif %}
+    {% endfor %}
+  {% endfor %}
+  {% set in_order = [] %}
+  {% for key in passes | sort %}{% do in_order.append(dict(passes[key], totals=passes[key].totals.values() | list)) %}{% endfor %}
+  {% do return(dict(plan, passes=in_order)) %}
+{% endmacro %}
 
 
-{#- post_N and pre_N per unit. NaN sorts above every number, so min alone would hide it.
+{#- Rows that each stand for a day or an hour cannot tell what happened in a part of it. -#}
+{% macro _check_window(events, column) %}
+  {% set time = events.time %}
+  {% set grid = 1440 if time.kind == 'date' or time.get('midnight') else (time.get('bucket_seconds') or 60) // 60 %}
+  {% if column.since % grid or (column.until or 0) % grid %}
+    {% do exceptions.raise_compiler_error('source.columns.' ~ column.name ~ '.window: the times of "' ~ events.name ~ '" are '
+      ~ ('dates, so a window must be in whole days.' if grid == 1440 else 'on a grid of ' ~ grid ~ ' minutes, so a window must be in '
+      ~ 'multiples of that. If the events did happen at those moments, write time: {sql: ' ~ cuped_sql._as_written(time) ~ '}.')) %}
+  {% endif %}
+{% endmacro %}
 
-    A distinct count keeps a table of its own, so where there is one, grouping by period first halves those. -#}
-{% macro _totals_select(d, events, matched) -%}
-{%- set aggregates = {
-  'sum': 'sum({0})', 'count': 'count({0})', 'count_distinct': 'count(distinct {0})',
-  'min': 'min({0}) + 0 * max({0})', 'max': 'max({0})', 'any': 'least(count({0}), 1)',
-} %}
-{%- set by_period = 'count_distinct' in events.columns | map(attribute='aggregate') -%}
-select
-    unit_id
-  {%- for column in events.columns %}
-    {%- set total = 'max({0})' if by_period else aggregates[column.aggregate] %},
-    {{ total.format('case when is_post then input_' ~ loop.index ~ ' end') }} as post_{{ loop.index }},
-    {{ total.format('case when not is_post then input_' ~ loop.index ~ ' end') }} as pre_{{ loop.index }}
+
+{#- The CTEs up to cuped_windows, which has each unit with the bounds of its spans, on the clocks of the events' times. -#}
+{% macro _windows_ctes(d, raw, plan) %}
+  {% set cutoff = cuped_sql._cutoff_day(d, raw) %}
+  {% set ctes = cuped_sql._dated_flag_ctes(d, raw, [raw.assignments], cuped_sql._start_day(d, raw), cutoff)
+    + [cuped_sql._firsts_ctes(d, raw, cutoff)]
+    + cuped_sql._dated_flag_ctes(d, raw, raw.events, cuped_sql._opening_day(d, raw), cutoff) %}
+  {% for events in raw.events %}
+    {% for column in events.columns if column.is_trigger %}{% do ctes.append(cuped_sql._triggered_cte(d, raw, events, column, cutoff)) %}{% endfor %}
+  {% endfor %}
+  {% set select -%}
+  select
+    unit_id,
+    variant,
+    assigned_at,
+  {%- for sql, name in plan.bounds.items() %}
+    {{ sql }} as {{ name }},
   {%- endfor %}
-  from (
-  {%- if by_period %}
-    select unit_id, is_post
-    {%- for column in events.columns %},
-      {{ aggregates[column.aggregate].format('matched.input_' ~ loop.index) }} as input_{{ loop.index }}
+    ({{ d.epoch_seconds.format(cuped_sql._utc_of(d, raw.timezone, cutoff)) }} - {{ d.epoch_seconds.format('assigned_at') }}) / 86400 as days_so_far
+  from {{ 'cuped_triggered' if cuped_sql._has_trigger(raw) else 'cuped_firsts' }}
+  {%- for events in raw.events %}{{ cuped_sql._dated_flag_join(events.time) }}{% endfor %}
+  {%- endset %}
+  {% do return(ctes + [cuped_sql._cte('cuped_windows', select, d.joined_often_hint)]) %}
+{% endmacro %}
+
+
+{#- How many days before assignment these totals reach. -#}
+{% macro _days_back(totals) %}
+  {% do return(-((totals | map(attribute='since') | list + [0]) | min) // 1440) %}
+{% endmacro %}
+
+
+{#- The events that these units' totals need, each with its value for every total, under that total's alias. -#}
+{% macro _matched_select(d, raw, events, totals, units, since, until) -%}
+{%- set inputs = {} %}
+{%- for total in totals %}{% do inputs.setdefault(total.input, 'input_' ~ (inputs | length + 1)) %}{% endfor %}
+{%- set ordered = totals | sort(attribute='since') %}
+{%- set last = none if totals | rejectattr('closes') | list else (totals | sort(attribute='until'))[-1] -%}
+select
+      e.unit_id,
+      e.happened_at
+    {%- for total in totals %}
+      {%- set tests = ([] if total.opens == ordered[0].opens else ['e.happened_at >= ' ~ total.opens])
+        + (['e.happened_at < ' ~ total.closes] if total.closes and total.closes != (last and last.closes) else []) %}
+      {%- set input = 'e.' ~ inputs[total.input] %},
+      {{ 'case when ' ~ tests | join(' and ') ~ ' then ' ~ input ~ ' end' if tests else input }} as {{ total.alias }}
     {%- endfor %}
     from (
-    {{ matched }}
-    ) as matched
-    group by unit_id, is_post
-  {%- else %}
-    {{ matched }}
-  {%- endif %}
-  ) as periods
-  group by unit_id
+      {{ cuped_sql._events_select(d, raw, events, inputs, since, until) }}
+    ) as e
+    join {{ units }} as u on u.unit_id = e.unit_id
+    where e.happened_at >= {{ ordered[0].opens }}{{ ' and e.happened_at < ' ~ last.closes if last }}
+    {%- if not totals | rejectattr('is_filtered') | list %}
+      and (e.{{ inputs.values() | join(' is not null or e.') }} is not null)
+    {%- endif %}
 {%- endmacro %}
+
+
+{#- NaN sorts above every number, so min alone would hide it. -#}
+{% macro _aggregated(d, total, value) %}
+  {% set aggregates = {
+    'sum': 'sum({0})', 'count': 'count({0})', 'count_distinct': 'count(distinct {0})', 'each': d.array_of,
+    'min': 'min({0}) + 0 * max({0})', 'max': 'max({0})', 'first': 'min(case when {0} is not null then m.happened_at end)',
+  } %}
+  {% do return(aggregates[total.aggregate].format(value)) %}
+{% endmacro %}
+
+
+{% macro _totals_select(d, totals, matched) -%}
+select
+    m.unit_id
+  {%- for total in totals %},
+    {{ cuped_sql._aggregated(d, total, 'm.' ~ total.alias) }} as {{ total.alias }}
+  {%- endfor %}
+  from (
+    {{ matched }}
+  ) as m
+  group by m.unit_id
+{%- endmacro %}
+
+
+{#- The plan, with its `ctes`. Its totals are columns of `joins`, which have a row for some of the `units`. -#}
+{% macro _full_totals(d, raw) %}
+  {% set plan, cutoff = cuped_sql._plan_totals(d, raw), cuped_sql._cutoff_day(d, raw) %}
+  {% set ctes = cuped_sql._windows_ctes(d, raw, plan) %}
+  {% for pass in plan.passes if not pass.step %}
+    {% set opening = cuped_sql._opening_day(d, raw, cuped_sql._days_back(pass.totals)) %}
+    {% set matched = cuped_sql._matched_select(d, raw, pass.events, pass.totals, 'cuped_windows', opening, cutoff) %}
+    {% do ctes.append(cuped_sql._cte(pass.name, cuped_sql._totals_select(d, pass.totals, matched))) %}
+  {% endfor %}
+  {% set joins = plan.passes | map(attribute='name') | list %}
+  {% do return(dict(plan, ctes=ctes + cuped_sql._funnel_ctes(d, raw, plan), units='cuped_windows', joins=joins)) %}
+{% endmacro %}

@@ -124,7 +124,7 @@ def spec(tables, source=None, kinds=KINDS, **keys):
         if zone != "UTC" and kind in ("timestamp", "local") and name in entries:
             entries[name]["timezone"] = zone if kind == "local" else "UTC"
     base = {"unit": "user_id", "variant": "variant", "control": "control", "metrics": METRICS}
-    return cs.Experiment.from_dict({**base, "source": raw, **keys})
+    return cs.Experiment.from_dict({**base, "source": raw, **keys}).with_pre_periods()
 
 
 def units(frames, kinds=KINDS, zone="UTC", as_of=AS_OF, post_days=None, **source):

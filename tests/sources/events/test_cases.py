@@ -30,7 +30,9 @@ def raw(assignments="a", events="e", source=None, **keys):
         "columns": {"y": {"from": "orders", "sum": "amount"}},
     }
     base = {"unit": "user_id", "variant": "variant", "control": "control", "metrics": {"y": {}}}
-    return cs.Experiment.from_dict({**base, "source": {**tables, **(source or {})}, **keys})
+    return cs.Experiment.from_dict(
+        {**base, "source": {**tables, **(source or {})}, **keys}
+    ).with_pre_periods()
 
 
 def loaded(engine, assigned=ASSIGNED, events=BEFORE + AFTER, types=None, **keys):
@@ -213,7 +215,7 @@ def test_every_wrong_name_is_reported_at_once(engine):
         "columns": {"y": {"from": "orders", "sum": "amont"}, "z": {"from": "b", "any": True}},
     }
     with pytest.raises(cs.SpecError) as caught:
-        cs.analyze(raw(source=source), engine.connection, AS_OF)
+        cs.analyze(raw(source=source, metrics=["y", "z"]), engine.connection, AS_OF)
     assert_says(
         str(caught.value),
         'source.assignments.time: "variant" is not a date or a timestamp',
@@ -262,7 +264,7 @@ def test_bad_specs(keys, message):
         raw(**keys)
 
 
-def test_covariates_default_to_the_metrics_own_pre_period():
+def test_each_metric_can_be_given_its_own_pre_period():
     metrics = {"y": {}, "r": {"value": "Y", "per": "n"}, "s": {"value": {"sql": "n > 0 or 'y' = ''"}}}
     experiment = raw(
         source={"columns": {"y": TOTAL, "n": TOTAL}}, metrics={**metrics, "n": {"covariates": []}}

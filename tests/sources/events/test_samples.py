@@ -37,8 +37,8 @@ def test_the_shop_finds_the_effect_that_it_was_generated_with(tmp_path):
 def test_a_state_table_of_format_1_is_taken_up(name, request):
     engine = request.getfixturevalue(name)
     engine.run((ROOT / "fixtures/formats/state_v1.sql").read_text())
-    builds = engine.rows("select distinct build from sample_state")
     spec = raw("sample_assignments", "sample_orders", {"state": "sample_state"})
     [results] = cs.run(spec, engine.connection, as_of=date(2026, 3, 18)).results
     assert_row(*results, **AS_T)
-    assert engine.rows("select distinct build from sample_state") == builds
+    builds = "select settled_before from sample_state where row_kind = 'header'"
+    assert engine.rows(builds) == [(date(2026, 3, 18),)]
