@@ -48,7 +48,8 @@ def experiment(assignments, events, **more):
         "columns": {name: {"from": "orders", **column} for name, (column, _) in COLUMNS.items()},
     }
     keys = {"unit": "user_id", "variant": "variant", "control": "control"}
-    return cs.Experiment(source=source | more, metrics=dict.fromkeys(COLUMNS), **keys)
+    metrics = {name: {"covariates": [f"pre_{name}"]} for name in COLUMNS}
+    return cs.Experiment(source=source | more, metrics=metrics, **keys)
 
 
 def by_hand(engine, assignments, events):

@@ -1,0 +1,154 @@
+"""Attributes, experiments that share a log, excluded days, named segments and the shared catalogue."""
+
+from datetime import date, timedelta
+
+import pytest
+
+import cuped_sql as cs
+from tests.jobs.made import save
+from tests.sources.events import routes
+from tests.sources.events.test_cases import AFTER, AS_OF, ASSIGNED, BEFORE, DAY, NOON, load, loaded, raw
+from tests.support.checks import AS_T, assert_row, assert_says
+
+USERS = [
+    (1, "DE", False),
+    (2, "DE", False),
+    (3, "US", True),
+    (4, "US", None),
+    (5, "US", False),
+    (99, "FR", False),
+]
+
+
+def with_attributes(engine, users=USERS, where="not is_bot", **keys):
+    attributes = {"table": load(engine, "id country is_bot", users), "unit": "id", "where": where}
+    return loaded(engine, source={"attributes": attributes}, **keys)
+
+
+@pytest.mark.parametrize("route", [routes.python, routes.unsurveyed])
+@pytest.mark.parametrize("segment", ["country", {"name": "home", "sql": "lower(country)"}])
+def test_a_unit_that_fails_the_where_is_left_out_and_one_that_is_lacking_stays(engine, route, segment):
+    found = route(engine, with_attributes(engine, segments=[segment]), AS_OF)
+    assert found.table.country.fillna("").to_dict() == {1: "DE", 2: "DE", 5: "US", 6: "", 7: "", 8: ""}
+    if route is routes.python:
+        assert found.notes[0].startswith("the attributes have no row for 3 units")
+
+
+def test_dbt_carries_attributes(engine):
+    dialect, experiment = routes.Dialect(engine.name), with_attributes(engine)
+    arguments = {"unit": "user_id", "variant": "variant", "as_of": AS_OF, "carry": ["country", "seen"]}
+    rows = engine.dicts(dialect.raw_units_query(dialect.read_raw(experiment.source.to_dict() | arguments)))
+    rows = [{name.lower(): value for name, value in row.items()} for row in rows]
+    assert {row["user_id"]: (row["country"], row["seen"]) for row in rows if row["country"]} == {
+        1: ("DE", NOON),
+        2: ("DE", NOON),
+        5: ("US", NOON),
+    }
+
+
+@routes.each_surveyed_route
+def test_attributes_have_one_row_per_assigned_unit(engine, route):
+    route(engine, with_attributes(engine, [*USERS, (99, "FR", True)]), AS_OF)
+    with pytest.raises(cs.CupedError) as caught:
+        route(engine, with_attributes(engine, [*USERS, (2, "FR", True)]), AS_OF)
+    assert_says(str(caught.value), "attributes", "one row per unit", '"2"')
+
+
+def test_attributes_serve_as_segments_strata_and_covariates(engine):
+    users = [(user, "DE" if user % 2 else "US", x > 0, x) for user, _, x in BEFORE]
+    attributes = {"table": load(engine, "user_id country is_new x", users)}
+    segment = {"name": "market", "sql": "case when country = 'DE' then 'home' else 'away' end"}
+    keys = {"metrics": {"y": {"covariates": ["x"]}}, "segments": [segment], "strata": ["is_new"]}
+    overall, *rows = cs.analyze(
+        loaded(engine, source={"attributes": attributes}, **keys), engine.connection, AS_OF
+    )
+    assert_row(overall, **AS_T)
+    assert [(row["segment"], row["segment_value"]) for row in rows] == [
+        ("market", "away"),
+        ("market", "home"),
+    ]
+
+
+@routes.each_route
+def test_only_the_rows_of_this_experiment_are_read(engine, route):
+    rows = [(*row, "it's ours") for row in ASSIGNED[:6]] + [
+        (user, "other", NOON, "theirs") for user in range(9)
+    ]
+    entry = {"table": load(engine, "user_id variant seen test", rows), "time": "seen", "experiment": "test"}
+    source = {"assignments": entry | {"where": "user_id = 1 or user_id > 2"}}
+    table = route(engine, loaded(engine, source=source, name="it's ours"), AS_OF).table
+    assert (list(table.index), table.cuped_switched.sum()) == ([1, 3, 4, 5, 6], 0)
+
+
+def test_picking_rows_by_experiment_needs_a_name():
+    with pytest.raises(cs.SpecError, match=r"name: assignments\.experiment"):
+        raw(source={"assignments": {"table": "a", "time": "seen", "experiment": "test"}})
+
+
+@routes.each_surveyed_route
+def test_an_outage_on_excluded_days_is_no_stall(duck, route):
+    first = NOON - 14 * DAY
+    assigned = [(user, "control" if user % 2 else "new", first) for user in range(60)]
+    events = [
+        (user, first + timedelta(day, seconds=7 * user + day), 1.0)
+        for user in range(60)
+        for day in range(-14, 11)
+    ]
+    outage = {"exclude_days": {"from": "2026-03-12", "to": "2026-03-16"}}
+    assert "cuped_stalled_y" in route(duck, loaded(duck, assigned, events), AS_OF).table
+    found = route(duck, loaded(duck, assigned, events, source=outage), AS_OF)
+    assert ("cuped_stalled_y" in found.table, found.notes) == (False, [])
+    earlier = [row for row in events if row[1].date() < date(2026, 3, 8)]
+    assert "cuped_stalled_y" in route(duck, loaded(duck, assigned, earlier, source=outage), AS_OF).table
+
+
+def test_new_units_and_a_short_history_cause_no_notes(duck):
+    columns = {
+        "y": {"from": "orders", "max": "amount", "zero_fill": False},
+        "n": {"from": "orders", "sum": "amount"},
+    }
+    events = [*AFTER, (1, NOON - DAY, 2.0), (5, NOON - DAY, 3.0)]
+    spec = loaded(duck, ASSIGNED, events, source={"columns": columns}).to_dict() | {"metrics": ["y", "n"]}
+    results = cs.analyze(cs.Experiment.from_dict(spec), duck.connection, AS_OF)
+    assert [(row["status"], row["notes"]) for row in results] == [("ok", None)] * 2
+
+
+CATALOGUE = """
+unit: user_id
+variant: variant
+control: control
+source:
+  assignments: {{table: {}, time: seen}}
+  attributes: {{table: absent}}
+  events:
+    orders: {{table: {}, time: seen}}
+    gone: {{table: absent, time: seen}}
+  columns:
+    y: {{from: orders, sum: amount}}
+    misspelt: {{from: orders, sum: amont}}
+    lost: {{from: gone, any: true}}
+metrics:
+  y: {{covariates: [pre_y]}}
+  misspelt: {{}}
+  lost: {{}}
+"""
+
+
+@pytest.mark.parametrize(
+    "own",
+    ["metrics: [y]", "metrics: {misspelt: null, lost: null}", "metrics: [y]\nsource: {events: {gone: null}}"],
+)
+def test_what_an_experiment_does_not_use_is_neither_checked_nor_read(engine, tmp_path, own):
+    source = loaded(engine).source
+    save(tmp_path / "shop.yml", CATALOGUE.format(source.assignments.table, source.events["orders"].table))
+    experiment = cs.Experiment.from_yaml(save(tmp_path / "one.yml", f"extends: shop.yml\n{own}"))
+    assert_row(*cs.analyze(experiment, engine.connection, AS_OF), **AS_T)
+    assert "amont" not in (sql := cs.to_sql(experiment, engine.name))
+    assert "absent" not in sql.lower()
+
+
+def test_a_name_that_the_catalogue_lacks(tmp_path):
+    save(tmp_path / "shop.yml", CATALOGUE.format("a", "e"))
+    with pytest.raises(cs.SpecError) as caught:
+        cs.Experiment.from_yaml(save(tmp_path / "one.yml", "extends: shop.yml\nmetrics:\n- y\n- lots"))
+    assert_says(str(caught.value), "one.yml:4", 'no metric "lots"', "lost")
