@@ -43,7 +43,7 @@ select
 {#- Which totals the columns need, each once, and in which passes over their events. It gives
 
       passes        in order: {'name', 'table': its number, 'events', 'step': 0, or its place in a funnel,
-                    'totals': each with its 'input' and 'alias', and the names of its bounds in 'opens' and 'closes'}
+                    'totals': each with its 'input' and 'alias', and the SQL of its bounds in 'opens' and 'closes'}
       totals        by column and role, where the total is found
       bounds        the SQL of each column of cuped_windows -> its name
       closing_days  by column that waits for it, the day by whose end a unit's window has closed -#}
@@ -60,8 +60,7 @@ select
       {% for role, total in cuped_sql._totals_for(raw, column, column.name in followed).items() %}
         {% set anchor = 'assigned_at' if total.is_history else start %}
         {% for minutes in [total.since, total.until] if minutes is not none and (anchor, minutes) not in names %}
-          {% set bound = cuped_sql._bound(d, raw, events.time, anchor, minutes) %}
-          {% do names.update({(anchor, minutes): 'u.' ~ plan.bounds.setdefault(bound, 'bound_' ~ (plan.bounds | length + 1))}) %}
+          {% do names.update({(anchor, minutes): cuped_sql._bound_in_windows(d, raw, events.time, anchor, minutes, plan.bounds)}) %}
         {% endfor %}
         {% set step = funnels[column.name] | length - 1 if total.after else 0 %}
         {% set pass = passes.setdefault((step, table), {
@@ -73,13 +72,34 @@ select
       {% endfor %}
       {% if column.finished_only and 'post' in column.gives %}
         {% set closing = cuped_sql._closing_day(d, raw, events.time, start, column.until) %}
-        {% do plan.closing_days.update({column.name: 'u.' ~ plan.bounds.setdefault(closing, 'bound_' ~ (plan.bounds | length + 1))}) %}
+        {% do plan.closing_days.update({column.name: cuped_sql._in_windows(closing, plan.bounds)}) %}
       {% endif %}
     {% endfor %}
   {% endfor %}
   {% set in_order = [] %}
   {% for key in passes | sort %}{% do in_order.append(dict(passes[key], totals=passes[key].totals.values() | list)) %}{% endfor %}
   {% do return(dict(plan, passes=in_order)) %}
+{% endmacro %}
+
+
+{#- Adds a column to cuped_windows, which is known as u. -#}
+{% macro _in_windows(sql, bounds) %}
+  {% do return('u.' ~ bounds.setdefault(sql, 'bound_' ~ (bounds | length + 1))) %}
+{% endmacro %}
+
+
+{#- The dialect's `instants`, if this time runs evenly, as dates and local times do not. -#}
+{% macro _instants_for(d, raw, time) %}
+  {% set clock = cuped_sql._clocks_of(raw, time)[0] %}
+  {% do return(d.instants if clock.kind != 'date' and clock.zone == 'UTC' else none) %}
+{% endmacro %}
+
+
+{% macro _bound_in_windows(d, raw, time, anchor, minutes, bounds) %}
+  {% set instants = cuped_sql._instants_for(d, raw, time) %}
+  {% if not instants %}{% do return(cuped_sql._in_windows(cuped_sql._bound(d, raw, time, anchor, minutes), bounds)) %}{% endif %}
+  {% set start = cuped_sql._in_windows(instants.form.format(cuped_sql._bound(d, raw, time, anchor, 0)), bounds) %}
+  {% do return(instants.later.format(start, minutes) if minutes else start) %}
 {% endmacro %}
 
 
@@ -130,14 +150,16 @@ select
 {% macro _matched_select(d, raw, events, totals, units, since, until) -%}
 {%- set inputs = {} %}
 {%- for total in totals %}{% do inputs.setdefault(total.input, 'input_' ~ (inputs | length + 1)) %}{% endfor %}
+{%- set instants = cuped_sql._instants_for(d, raw, events.time) %}
+{%- set time = instants.form.format('e.happened_at') if instants else 'e.happened_at' %}
 {%- set ordered = totals | sort(attribute='since') %}
 {%- set last = none if totals | rejectattr('closes') | list else (totals | sort(attribute='until'))[-1] -%}
 select
       e.unit_id,
       e.happened_at
     {%- for total in totals %}
-      {%- set tests = ([] if total.opens == ordered[0].opens else ['e.happened_at >= ' ~ total.opens])
-        + (['e.happened_at < ' ~ total.closes] if total.closes and total.closes != (last and last.closes) else []) %}
+      {%- set tests = ([] if total.opens == ordered[0].opens else [time ~ ' >= ' ~ total.opens])
+        + ([time ~ ' < ' ~ total.closes] if total.closes and total.closes != (last and last.closes) else []) %}
       {%- set input = 'e.' ~ inputs[total.input] %},
       {{ 'case when ' ~ tests | join(' and ') ~ ' then ' ~ input ~ ' end' if tests else input }} as {{ total.alias }}
     {%- endfor %}
@@ -145,7 +167,7 @@ select
       {{ cuped_sql._events_select(d, raw, events, inputs, since, until) }}
     ) as e
     join {{ units }} as u on u.unit_id = e.unit_id
-    where e.happened_at >= {{ ordered[0].opens }}{{ ' and e.happened_at < ' ~ last.closes if last }}
+    where {{ time }} >= {{ ordered[0].opens }}{{ ' and ' ~ time ~ ' < ' ~ last.closes if last }}
     {%- if not totals | rejectattr('is_filtered') | list %}
       and (e.{{ inputs.values() | join(' is not null or e.') }} is not null)
     {%- endif %}
