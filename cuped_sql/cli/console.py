@@ -16,6 +16,7 @@ from cuped_sql.report.text import plain
 
 if TYPE_CHECKING:
     from cuped_sql.readout.table import Table
+    from cuped_sql.report.entries import Entry
     from cuped_sql.results import Results
 
 log = logging.getLogger("cuped_sql")
@@ -121,8 +122,8 @@ def show(tables: Sequence["Table"], form: str) -> None:
         echo(text.removesuffix("\n"))
 
 
-def write_report(results: Sequence["Results"], path: Path | None) -> None:
-    if path and results:
+def write_report(results: Sequence["Results | Entry"], path: Path | None) -> None:
+    if path:
         from cuped_sql.report.html import page
 
         try:

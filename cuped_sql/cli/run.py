@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from cuped_sql.cli import console
+from cuped_sql.errors import CupedError
 
 EPILOG = """\b
 Examples:
@@ -38,14 +39,24 @@ RETRIES = "After a lost connection or a conflict."
 def run(specs: tuple[str, ...], url: str | None, form: str, html: Path | None, **options: Any) -> None:
     """Analyse each SPEC, a file or a folder of them, and write its results to its output table."""
     from cuped_sql.jobs import job
+    from cuped_sql.jobs.outcomes import entries
+    from cuped_sql.jobs.specs import load
+    from cuped_sql.report.entries import Entry, Failure
 
     write = not options.pop("no_write")
-    with console.progress("Reading the specs") as retitle:
-        done = job.run(specs, url, write=write, check=False, progress=retitle, **options)
-    latest = list({id(each.experiment): each for each in done.results}.values())
-    console.show(latest if form == "table" else done.results, form)
-    # One unreachable warehouse fails them all with the same error, which is told once.
-    console.say_errors({each.error: each.title for each in done.failures if each.error})
-    console.say(repr(done))
-    console.write_report(latest, html)
+    loaded = load(specs)
+    try:
+        with console.progress("Starting") as retitle:
+            done = job.run(loaded, url, write=write, check=False, progress=retitle, **options)
+    except CupedError as error:
+        console.write_report([Entry(spec.name, None, [Failure(None, str(error))]) for spec in loaded], html)
+        raise
+    try:
+        latest = list({id(each.experiment): each for each in done.results}.values())
+        console.show(latest if form == "table" else done.results, form)
+        # One unreachable warehouse fails them all with the same error, which is told once.
+        console.say_errors({each.error: each.title for each in done.failures if each.error})
+        console.say(repr(done))
+    finally:
+        console.write_report(entries(done, {spec.label: spec.name for spec in loaded}), html)
     click.get_current_context().exit(done.exit_code)

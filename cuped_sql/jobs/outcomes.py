@@ -1,11 +1,14 @@
 """What became of each experiment in a run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 
 from cuped_sql.errors import CupedError, counted
+from cuped_sql.readout.table import grouped
+from cuped_sql.report.entries import Entry, Failure
 from cuped_sql.results import Results
+from cuped_sql.spec import OVERALL
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,23 @@ class Run:
         return "\n".join(
             [*map(str, self.outcomes), f"{len(self.outcomes) - failed:,} ok, {failed:,} failed."]
         )
+
+
+def entries(run: Run, names: Mapping[str, str]) -> list[Entry]:
+    """The run as the page lists it. `names` has each spec's name, by its label."""
+    by_spec = grouped(run.outcomes, lambda each: each.spec)
+    return [_entry(names[spec], outcomes) for spec, outcomes in by_spec.items()]
+
+
+def _entry(name: str, outcomes: Sequence[Outcome]) -> Entry:
+    failures = [Failure(each.as_of, str(each.error)) for each in outcomes if each.error]
+    days = Run(outcomes).results
+    if not days:
+        return Entry(name, None, failures)
+    *earlier, latest = days
+    # A backfill's own days are history too, whether or not they were stored.
+    backfilled = [row for day in earlier for row in day.rows if row["segment"] == OVERALL and not day.stored]
+    return Entry(name, replace(latest, history=[*latest.history, *backfilled]), failures)
 
 
 class RunError(CupedError):

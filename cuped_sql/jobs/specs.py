@@ -21,8 +21,6 @@ from cuped_sql.warehouse import Warehouse
 from cuped_sql.warehouse.names import name_parts
 from cuped_sql.warehouse.tables import our_table
 
-Given = Experiment | str | os.PathLike[str]
-
 
 @dataclass
 class Spec:
@@ -33,6 +31,13 @@ class Spec:
     file: SpecFile | None = None
     experiment: Experiment | None = None
     error: SpecError | None = None
+
+    @property
+    def name(self) -> str:
+        """What a reader knows it by: its name, even if the rest of it is wrong, or else its label."""
+        keys = self.file.root.value if self.file else None
+        name = keys["name"].value if isinstance(keys, dict) and "name" in keys else None
+        return name if isinstance(name, str) and name else self.label
 
     def locating(self) -> AbstractContextManager[None]:
         return self.file.locating() if self.file else nullcontext()
@@ -45,12 +50,17 @@ class Spec:
             self.experiment, self.error = None, error
 
 
+Given = Experiment | Spec | str | os.PathLike[str]
+
+
 def load(given: Given | Iterable[Given]) -> list[Spec]:
     """Takes experiments, files, folders and patterns. Nameless files that the others extend are left out."""
-    items = [given] if isinstance(given, Experiment | str | os.PathLike) else list(given)
+    items = [given] if isinstance(given, Experiment | Spec | str | os.PathLike) else list(given)
     specs: dict[object, Spec] = {}
     for item in items:
-        if isinstance(item, Experiment):
+        if isinstance(item, Spec):
+            specs[id(item)] = item
+        elif isinstance(item, Experiment):
             specs[id(item)] = Spec(item.name, experiment=item)
         elif isinstance(item, str | os.PathLike):
             specs |= {Path(path).resolve(): _read(path) for path in _paths(os.fspath(item))}

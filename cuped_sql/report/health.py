@@ -8,6 +8,7 @@ from cuped_sql.notes import ON_THE_EXPERIMENT, Note
 from cuped_sql.readout.rules import BALANCE_THRESHOLD, SRM_THRESHOLD
 from cuped_sql.readout.table import Readout, Row
 from cuped_sql.report.rounding import p_is, percent
+from cuped_sql.report.text import label
 from cuped_sql.spec import OVERALL
 
 MOST_NOTES = 20
@@ -18,11 +19,20 @@ class Check(NamedTuple):
     state: str
     """One of passed, failed and not tested."""
     detail: str
+    remedy: str = ""
+    """For whoever wrote the spec, in its words. The page leaves it out."""
+
+
+class Remark(NamedTuple):
+    note: Note
+    places: list[str]
+    """The rows that carry it, unless all do."""
 
 
 def checks(results: Readout) -> list[Check]:
     switchers = {str(note) for notes in results.notes for note in notes if note.code == "withheld_switchers"}
-    failed = [Check("Switchers", "failed", f"There are {sentence}.") for sentence in switchers]
+    detail = "Too many units were seen in two variants."
+    failed = [Check("Switchers", "failed", detail, f"There are {sentence}.") for sentence in switchers]
     return [_sample_ratio(results), _balance(results), *failed]
 
 
@@ -53,49 +63,50 @@ def experiment_notes(results: Readout) -> list[Note]:
     return [note for note in notes if not note.code.startswith("withheld_")]
 
 
-def left_out(results: Readout) -> list[str]:
+def left_out(results: Readout) -> list[Remark]:
     """The notes on the whole experiment, then those on rows that single metrics drop."""
-    dropped = {
-        (row["metric"], note.code): f"{row['metric']}: {note}"
-        for row, notes in zip(results.rows, results.notes, strict=True)
-        for note in notes
-        if note.code in ("dropped", "open_windows")
-    }
-    return [*map(str, experiment_notes(results)), *_first_notes(list(dropped.values()))]
+    dropped: dict[str, tuple[Note, dict[str, None]]] = {}
+    for row, notes in zip(results.rows, results.notes, strict=True):
+        for note in notes:
+            if note.code in ("dropped", "open_windows"):
+                dropped.setdefault(note.sentence, (note, {}))[1][row["metric"]] = None
+    on_metrics = [Remark(note, list(metrics)) for note, metrics in dropped.values()]
+    return [*(Remark(note, []) for note in experiment_notes(results)), *on_metrics]
 
 
 def remarks(
     rows: Sequence[Row], notes: Iterable[Sequence[Note]], skip: Container[str] = ON_THE_EXPERIMENT
-) -> list[str]:
-    """The rows' distinct notes, but for the codes in `skip`. A note that only some rows carry says which."""
-    found: dict[str, list[Row]] = {}
+) -> list[Remark]:
+    """The rows' distinct notes, but for the codes in `skip`."""
+    found: dict[str, tuple[Note, list[Row]]] = {}
     for row, own in zip(rows, notes, strict=True):
         for note in own:
             if note.code not in skip:
-                found.setdefault(note.sentence, []).append(row)
-    return _first_notes([f"Note{_where(carriers, rows)}: {text}" for text, carriers in found.items()])
+                found.setdefault(note.sentence, (note, []))[1].append(row)
+    return [Remark(note, _places(carriers, rows)) for note, carriers in found.values()]
 
 
-def _first_notes(notes: list[str]) -> list[str]:
-    if len(notes) <= MOST_NOTES:
-        return notes
-    return [*notes[:MOST_NOTES], f"CSV and JSON output have {counted(len(notes) - MOST_NOTES, 'note')} more."]
+def more_notes(found: Sequence[Remark]) -> str:
+    """What follows the first MOST_NOTES of them, or nothing."""
+    rest = len(found) - MOST_NOTES
+    return f"CSV and JSON output have {counted(rest, 'note')} more." if rest > 0 else ""
 
 
-def _where(carriers: Sequence[Row], rows: Sequence[Row]) -> str:
+def _places(carriers: Sequence[Row], rows: Sequence[Row]) -> list[str]:
     if len(carriers) == len(rows):
-        return ""
+        return []
     whole = {row["metric"] for row in carriers if row.get("segment", OVERALL) == OVERALL}
     places = (
-        row["metric"] + ("" if row["metric"] in whole else f" ({row['segment']} {row['segment_value']})")
+        row["metric"]
+        + ("" if row["metric"] in whole else f" ({row['segment']} {label(row['segment_value'])})")
         for row in carriers
     )
-    return f" on {listed(list(dict.fromkeys(places)))}"
+    return list(dict.fromkeys(places))
 
 
 def _sample_ratio(results: Readout) -> Check:
     if results.srm_p_value is None:
-        return Check("Sample ratio", "not tested", "Give the planned split as allocation to test it.")
+        return Check("Sample ratio", "not tested", "", "Give the planned split as allocation to test it.")
     p_value = p_is(results.srm_p_value, SRM_THRESHOLD)
     if not results.srm_failed:
         return Check("Sample ratio", "passed", f"The split agrees with the plan ({p_value}).")
@@ -103,7 +114,7 @@ def _sample_ratio(results: Readout) -> Check:
         "Sample ratio",
         "failed",
         f"The split is not the planned one ({p_value}), so the groups may not be comparable and "
-        "verdicts are withheld. Look for a fault in assignment or logging. "
+        "verdicts are withheld. Do not use these numbers. Look for a fault in assignment or logging.",
         "If the split was changed on purpose, give allocation as a schedule.",
     )
 
@@ -111,7 +122,7 @@ def _sample_ratio(results: Readout) -> Check:
 def _balance(results: Readout) -> Check:
     tested = [row for row in results.rows if row["balance_p_value_adj"] is not None]
     if not tested:
-        return Check("Balance", "not tested", "No estimate uses a covariate to compare the groups on.")
+        return Check("Balance", "not tested", "", "No estimate uses a covariate to compare the groups on.")
     worst = min(tested, key=lambda row: row["balance_p_value_adj"])
     corrected = "corrected " if worst["balance_p_value_adj"] > worst["balance_p_value"] else ""
     evidence = corrected + p_is(worst["balance_p_value_adj"], BALANCE_THRESHOLD)
@@ -120,7 +131,8 @@ def _balance(results: Readout) -> Check:
     return Check(
         "Balance",
         "failed",
-        f"The groups differ in the covariates of {listed(results.unbalanced_metrics)} ({evidence}), "
-        "so verdicts are withheld. Check that assignment was random, that a split which changed has strata, "
-        "and that no event after assignment, such as one in another time zone, counts as before it.",
+        f"The groups differed before the experiment ({evidence}), so verdicts are withheld. "
+        "Do not use these numbers. Check that assignment was random, and that no event after assignment, "
+        "such as one in another time zone, counts as before it.",
+        f"The covariates of {listed(results.unbalanced_metrics)} differ. A split which changed needs strata.",
     )

@@ -2,54 +2,67 @@
 
 import io
 import json
-from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 from ruamel.yaml import YAML
 
-from cuped_sql.errors import without_passwords
+from cuped_sql import clock
 from cuped_sql.readout.table import Readout, grouped
-from cuped_sql.report import health, plots, verdicts
+from cuped_sql.report import health, index, markup, plots, verdicts, wording
+from cuped_sql.report.entries import Entry
 from cuped_sql.report.outline import outline
-from cuped_sql.report.text import one_line, plain
+from cuped_sql.report.rates import rates
+from cuped_sql.report.text import label
+from cuped_sql.report.timeline import planned_end, timeline
 from cuped_sql.spec import Experiment
 from cuped_sql.version import __version__
 
 SEGMENT_ROWS = 3000
 
 
-def page(results: Sequence[Readout]) -> str:
-    """A whole document. Several experiments get an index."""
+def page(results: Sequence[Readout | Entry]) -> str:
+    """A whole document. Several experiments get an index, with those that need attention first."""
+    entries = [each if isinstance(each, Entry) else Entry(each.experiment.name, each) for each in results]
     reports = [
-        _report(each, SEGMENT_ROWS // len(results), f"e{index}") for index, each in enumerate(results, 1)
+        _report(entry, SEGMENT_ROWS // len(entries), f"e{number}") for number, entry in enumerate(entries, 1)
     ]
-    return _templates().get_template("page.html").render(reports=reports)
+    reports.sort(key=lambda report: index.urgency(report["flags"]))
+    return _templates().get_template("page.html").render(reports=reports, made=clock.now())
 
 
 def fragment(results: Readout) -> str:
     """One experiment, for use inside another page. It has no ids, and its styles reach nothing outside it."""
-    return _templates().get_template("fragment.html").render(report=_report(results, SEGMENT_ROWS, None))
+    report = _report(Entry(results.experiment.name, results), SEGMENT_ROWS, None)
+    return _templates().get_template("fragment.html").render(report=report)
 
 
-def _report(results: Readout, budget: int, anchor: str | None) -> dict[str, Any]:
-    sections = outline(results, budget)
-    overall = [each for section in sections for each in section.overall]
-    tally = Counter(each.verdict for each in overall)
-    days = grouped(
-        [*results.history, *(each.row for each in overall)], lambda row: (row["metric"], row["variant"])
-    )
-    return {
+def _report(entry: Entry, budget: int, anchor: str | None) -> dict[str, Any]:
+    results = entry.results
+    report = {
+        "entry": entry,
         "results": results,
         "anchor": anchor,
+        "flags": index.flags(entry),
+        "failures": grouped(entry.failures, lambda failure: failure.message),
+    }
+    if results is None:
+        return report
+    sections, end = outline(results, budget, rates(results)), planned_end(results)
+    history = grouped(results.history, lambda row: (row["metric"], row["variant"]))
+    overall = {(each.row["metric"], each.row["variant"]): each for part in sections for each in part.overall}
+    return report | {
         "sections": sections,
         "checks": health.checks(results),
         "rules": verdicts.ground_rules(results),
-        "tally": {verdict: tally[verdict] for verdict in verdicts.MEANINGS if tally[verdict]},
-        "timelines": {key: plots.timeline(rows) for key, rows in days.items()},
+        "planned_end": end,
+        "timelines": {
+            key: timeline([*history.get(key, ()), each.row], end, each.factor)
+            for key, each in overall.items()
+        },
         "spec": _spec(results.experiment),
     }
 
@@ -65,8 +78,9 @@ def _spec(experiment: Experiment) -> str:
     return out.getvalue()
 
 
-def _code(text: str) -> Markup:
-    return escape(plain(without_passwords(text).replace("\r\n", "\n").expandtabs(4)))
+def _finalize(value: object) -> object:
+    """Every text that a template writes passes through here."""
+    return markup.inline(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 @cache
@@ -74,13 +88,12 @@ def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("cuped_sql.report"),
         autoescape=True,
-        finalize=lambda value: (
-            one_line(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-        ),
+        finalize=_finalize,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["code"] = _code
-    environment.globals.update(health=health, plots=plots, verdicts=verdicts, version=__version__)
+    environment.filters.update(code=markup.code, names=markup.names, label=label)
+    environment.globals.update(health=health, index=index, plots=plots, verdicts=verdicts, wording=wording)
+    environment.globals["version"] = __version__
     return environment

@@ -1,6 +1,7 @@
 """Findings grouped by metric and segment, and cut to a size that can be read."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 
 from cuped_sql.errors import counted
@@ -10,6 +11,7 @@ from cuped_sql.report.verdicts import Finding
 from cuped_sql.spec import OVERALL
 
 FEWEST_VALUES, MOST_VALUES = 3, 30
+CALLS = ("worse", "better")  # the verdicts that put a segment value first, in this order
 HETEROGENEITY = {
     "no_estimate": "Too few values have an estimate to test whether the effect differs.",
     "withheld": "No verdict on whether the effect differs, because a check of the data failed.",
@@ -31,6 +33,11 @@ class Breakdown:
     differs: bool
     heterogeneity: str
 
+    def stands_out(self, overall: Finding) -> bool:
+        """Whether it says something that the overall verdict does not."""
+        calls = {each.verdict for each in self.shown if each.verdict in CALLS}
+        return self.differs or bool(calls - {overall.verdict})
+
 
 @dataclass(frozen=True)
 class Section:
@@ -43,9 +50,12 @@ class Section:
         return self.overall + [each for part in self.breakdowns for each in part.shown]
 
 
-def outline(results: Readout, budget: int) -> list[Section]:
-    """A section per metric. The breakdowns share `budget` rows, and each keeps its largest values."""
-    findings = [Finding(results, row, notes) for row, notes in zip(results.rows, results.notes, strict=True)]
+def outline(results: Readout, budget: int, rates: Container[str] = ()) -> list[Section]:
+    """A section per metric. The breakdowns share `budget` rows. `rates` are shown in percent."""
+    findings = [
+        Finding(results, row, notes, row["metric"] in rates)
+        for row, notes in zip(results.rows, results.notes, strict=True)
+    ]
     groups = grouped(findings, lambda each: (each.row["metric"], each.row["segment"], each.row["variant"]))
     sections = {metric: Section(metric, [], []) for metric, _, _ in groups}
     for metric, segment, variant in list(groups):
@@ -53,20 +63,33 @@ def outline(results: Readout, budget: int) -> list[Section]:
             sections[metric].overall.extend(groups.pop((metric, segment, variant)))
     limit = min(MOST_VALUES, max(FEWEST_VALUES, budget // max(1, len(groups))))
     for (metric, segment, variant), group in groups.items():
-        breakdown = Breakdown(segment, variant, *_largest(group, limit), *_heterogeneity(results, group))
+        overall = next(each.verdict for each in sections[metric].overall if each.row["variant"] == variant)
+        chosen = _chosen(group, limit, overall)
+        breakdown = Breakdown(segment, variant, *chosen, *_heterogeneity(results, group))
         sections[metric].breakdowns.append(breakdown)
     return list(sections.values())
 
 
-def _largest(group: list[Finding], limit: int) -> tuple[list[Finding], str]:
-    """Chosen by size and never by effect, which would show mostly noise."""
+def _chosen(group: list[Finding], limit: int, overall: str) -> tuple[list[Finding], str]:
+    """Values with a verdict, then the largest. Never by the size of the effect, which is mostly noise."""
     if len(group) <= limit:
-        return group, ""
-    ranked = sorted(group, key=lambda each: -each.units)
+        return sorted(group, key=_by_call), ""
+    # Where even those with a verdict are too many, the ones that go against the overall verdict stay.
+    ranked = sorted(group, key=lambda each: (each.verdict not in CALLS, _repeats(each, overall), -each.units))
     verdicts = Counter(each.verdict for each in ranked[limit:])
     tally = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
-    omitted = counted(len(group) - limit, "value with fewer units")
-    return ranked[:limit], f"Not shown: {omitted} ({tally}). CSV and JSON output have every row."
+    omitted = (
+        f"Not shown: {counted(len(group) - limit, 'value')} ({tally}). CSV and JSON output have every row."
+    )
+    return sorted(ranked[:limit], key=_by_call), omitted
+
+
+def _repeats(finding: Finding, overall: str) -> bool:
+    return finding.verdict in CALLS and finding.verdict == overall
+
+
+def _by_call(finding: Finding) -> int:
+    return CALLS.index(finding.verdict) if finding.verdict in CALLS else len(CALLS)
 
 
 def _heterogeneity(results: Readout, group: list[Finding]) -> tuple[bool, str]:

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from statistics import median_high
 from typing import NamedTuple, Self
 
-from cuped_sql.readout.table import Row
 from cuped_sql.report.rounding import tick
 from cuped_sql.report.verdicts import Finding
 
 OUTLIER = 5  # an interval this many times the usual width runs off the plot rather than squash the others
-MOST_DAYS = 40
+MOST_NARROW_TICKS = 3
 MARGIN = 0.06
 
 
@@ -20,6 +18,16 @@ class Interval(NamedTuple):
     low: float
     estimate: float
     high: float
+
+    def times(self, factor: float) -> "Interval":
+        return Interval(*(factor * value for value in self))
+
+
+class Tick(NamedTuple):
+    position: float
+    label: str
+    is_minor: bool
+    """A narrow plot leaves it out."""
 
 
 @dataclass(frozen=True)
@@ -50,38 +58,30 @@ class Scale:
         return self.low <= value <= self.high
 
     @property
-    def ticks(self) -> list[tuple[float, str]]:
-        """Up to five round values, each with its position."""
+    def ticks(self) -> list[Tick]:
+        """Up to five round values."""
         least = (self.high - self.low) / 4
         power = 10.0 ** math.floor(math.log10(least))
         step = next(power * factor for factor in (1, 2, 3, 5, 10, 20) if power * factor >= least)
-        values = (
-            step * index for index in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        )
-        return [(self.at(value), tick(value)) for value in values]
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """One effect by day, in a box of 100 by 100 with the origin at the top left."""
-
-    scale: Scale
-    first: date
-    last: date
-    line: str
-    band: str
+        indexes = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
+        is_crowded = len(indexes) > MOST_NARROW_TICKS
+        return [
+            Tick(self.at(step * index), tick(step * index), is_crowded and index % 2 == 1)
+            for index in indexes
+        ]
 
 
 def adjusted(finding: Finding) -> Interval | None:
     ends = finding.interval
-    return ends and Interval(ends[0], finding.row["estimate"], ends[1])
+    return ends and Interval(ends[0], finding.row["estimate"], ends[1]).times(finding.factor)
 
 
 def unadjusted(finding: Finding) -> Interval | None:
     row = finding.row
     if not finding.saving or row["conf_low_unadjusted"] is None:
         return None
-    return Interval(row["conf_low_unadjusted"], row["estimate_unadjusted"], row["conf_high_unadjusted"])
+    interval = Interval(row["conf_low_unadjusted"], row["estimate_unadjusted"], row["conf_high_unadjusted"])
+    return interval.times(finding.factor)
 
 
 def both(findings: Sequence[Finding]) -> list[Interval | None]:
@@ -90,24 +90,3 @@ def both(findings: Sequence[Finding]) -> list[Interval | None]:
 
 def forest_scale(segments: Sequence[Finding], overall: Finding) -> Scale:
     return Scale.around([*map(adjusted, segments), adjusted(overall)], clip=True)
-
-
-def timeline(rows: Sequence[Row]) -> Timeline | None:
-    """The band is the always-valid interval, the only one that holds on all days at once."""
-    by_day = {
-        row["as_of"]: Interval(row["conf_low_seq"], row["estimate"], row["conf_high_seq"])
-        for row in rows
-        if row["as_of"] and row["conf_low_seq"] is not None
-    }
-    days = sorted(by_day)
-    if len(days) < 2:
-        return None
-    count = min(len(days), MOST_DAYS)
-    days = [days[index * (len(days) - 1) // (count - 1)] for index in range(count)]
-    scale = Scale.around([by_day[day] for day in days], clip=True)
-    span = days[-1] - days[0]
-    low, line, high = (
-        [f"{100 * (day - days[0]) / span:.3g},{100 - scale.share(by_day[day][part]):.3g}" for day in days]
-        for part in range(3)
-    )
-    return Timeline(scale, days[0], days[-1], " ".join(line), " ".join(high + low[::-1]))

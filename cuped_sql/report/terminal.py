@@ -16,7 +16,7 @@ from cuped_sql.readout.table import Readout, Row, Table
 from cuped_sql.report import health, plots, verdicts
 from cuped_sql.report.outline import Section, outline
 from cuped_sql.report.rounding import bound, number, percent
-from cuped_sql.report.text import one_line
+from cuped_sql.report.text import label, one_line
 from cuped_sql.report.verdicts import MEANINGS, NEARLY_ALL, Finding, interval_name
 from cuped_sql.spec import OVERALL
 
@@ -25,7 +25,8 @@ STYLES = {
     "better": "bold green",
     "worse": "bold red",
     "failed": "bold red",
-    "borderline": "yellow",
+    "safe": "cyan",
+    "withheld": "bold yellow",
 }
 SEGMENT_ROWS = 300
 GAP = "  "
@@ -110,7 +111,8 @@ def _results(results: Readout, screen: Screen) -> Iterator[str]:
     ]
     yield from screen.wrap(f"Split: {listed(sizes, 10)}.", hang=2)
     for check in health.checks(results):
-        yield from screen.items([f"{check.name}: {check.state}. {check.detail}"], STYLES.get(check.state))
+        words = filter(None, [f"{check.name}: {check.state}.", check.detail, check.remedy])
+        yield from screen.items([" ".join(words)], STYLES.get(check.state))
     yield from screen.items(f"Note: {note}" for note in health.experiment_notes(results))
     sections = outline(results, SEGMENT_ROWS)
     shown = [each for section in sections for each in section.findings]
@@ -128,7 +130,7 @@ def _results(results: Readout, screen: Screen) -> Iterator[str]:
         f"{word.capitalize()}: {MEANINGS[word]}." for word in ("unclear", "borderline") if word in terse
     ]
     footer = screen.items(remarks, DIM)
-    footer += screen.items(health.remarks([each.row for each in shown], [each.notes for each in shown]))
+    footer += _notes(health.remarks([each.row for each in shown], [each.notes for each in shown]), screen)
     yield from ["", *footer] if footer else []
 
 
@@ -139,6 +141,8 @@ def _section(section: Section, layout: Layout, screen: Screen) -> Iterator[str]:
             yield from (screen.paint(line, DIM) for line in layout.line(WITHOUT, cells, indent=4))
         if each.caveat and each.verdict != "withheld":
             yield from screen.wrap(each.caveat, DIM, indent=2)
+        if each.has_no_time_left:
+            yield from screen.wrap("The keys are end and post_days, or unfinished: include.", DIM, indent=2)
     for part in section.breakdowns:
         yield from screen.wrap(f"{part.variant} by {part.segment}. {part.heterogeneity}", indent=2)
         for each in part.shown:
@@ -152,7 +156,16 @@ def _section(section: Section, layout: Layout, screen: Screen) -> Iterator[str]:
 def _label(finding: Finding) -> tuple[int, str]:
     """A row's indent and name."""
     row = finding.row
-    return (2, one_line(row["variant"])) if row["segment"] == OVERALL else (4, one_line(row["segment_value"]))
+    indent, name = (2, row["variant"]) if row["segment"] == OVERALL else (4, row["segment_value"])
+    return indent, one_line(label(name))
+
+
+def _notes(remarks: Sequence[health.Remark], screen: Screen) -> list[str]:
+    texts = [
+        f"Note on {listed(places)}: {note}" if places else f"Note: {note}"
+        for note, places in remarks[: health.MOST_NOTES]
+    ]
+    return screen.items(filter(None, [*texts, health.more_notes(remarks)]))
 
 
 def _cells(finding: Finding) -> dict[str, str]:
@@ -193,7 +206,7 @@ def _simple(table: Table, screen: Screen) -> Iterator[str]:
         yield from (screen.paint(line, DIM) for line in layout.line(row[key], row) if line)
     for row in rows:
         yield from layout.line(row[key], row)
-    notes = screen.items(health.remarks(table.rows, table.notes, skip=()))
+    notes = _notes(health.remarks(table.rows, table.notes, skip=()), screen)
     yield from ["", *notes] if notes else []
 
 

@@ -16,3 +16,10 @@ def plain(text: str) -> str:
 def one_line(text: str) -> str:
     """As `plain`, with newlines written out too, so that a name cannot pose as a row of its own."""
     return plain(text).replace("\n", "\\n")
+
+
+def label(name: str) -> str:
+    """A value from the data, with a word in place of one that could not be seen."""
+    if name.strip():
+        return name
+    return "(blank)" if name else "(empty)"

@@ -10,6 +10,7 @@ from cuped_sql.spec import OVERALL
 
 NEGLIGIBLE_SAVING = 0.005
 NEARLY_ALL = 0.99
+POINTS = "percentage points"
 CORRECTIONS = {"holm": "Holm", "bh": "Benjamini-Hochberg", "bonferroni": "Bonferroni"}
 STATUSES = {
     "waiting": "Too few units have a finished window yet.",
@@ -30,9 +31,10 @@ CAUSES = {
 MEANINGS = {
     "better": "the metric moved the way you want, by more than chance explains",
     "worse": "the metric moved the wrong way, by more than chance explains",
+    "safe": "the data rule out a loss beyond the limit agreed for this guardrail",
     "borderline": "the interval excludes zero, but with this many comparisons it could be chance",
     "unclear": "the effect may lie either side of zero; the interval rules out only what is outside it",
-    "withheld": "a check of the data failed, so the numbers may mislead",
+    "withheld": "a check of the data failed, so do not use the numbers",
     "no estimate": "the data cannot give one",
 }
 
@@ -44,6 +46,12 @@ class Finding:
     results: Readout
     row: Row
     notes: Sequence[Note]
+    is_rate: bool = False
+    """Whether to show its means in percent, and its effects in percentage points."""
+
+    @property
+    def factor(self) -> int:
+        return 100 if self.is_rate else 1
 
     @property
     def verdict(self) -> str:
@@ -74,15 +82,21 @@ class Finding:
 
     def value(self, column: str, sign: str = "") -> str:
         """A column in the metric's own units, rounded by the effect's error."""
-        return "" if self.row[column] is None else number(self.row[column], self.row["std_error"], sign)
+        return "" if self.row[column] is None else number(self.factor * self.row[column], self._error, sign)
+
+    def mean(self, column: str) -> str:
+        text = self.value(column)
+        return f"{text}%" if text and self.is_rate else text
 
     @property
     def effect(self) -> str:
-        return self.value("estimate", "+")
+        return self._in_points(self.value("estimate", "+"))
 
     @property
     def effect_range(self) -> str:
-        return " to ".join(bound(end, self.row["std_error"]) for end in self.interval or ())
+        return self._in_points(
+            " to ".join(bound(self.factor * end, self._error) for end in self.interval or ())
+        )
 
     @property
     def lift(self) -> str:
@@ -98,16 +112,22 @@ class Finding:
         return probability(self.p_value, self.results.alpha) if self.row["status"] == "ok" else ""
 
     @property
-    def sentence(self) -> str:
-        """The whole finding in words, for a reader who skips the numbers."""
-        variant, metric = self.row["variant"], self.row["metric"]
-        if self.verdict == "unclear":
-            return f'"{variant}" may have raised or lowered {metric}. {self.caveat}'
-        if self.caveat:
-            return self.caveat
-        size = (self.lift if self._lift_interval else self.effect).lstrip("+-")
-        moved = "raised" if self.row["estimate"] > 0 else "lowered"
-        return f'"{variant}" {moved} {metric} by about {size} ({interval_name(self.results)}: {self._span}).'
+    def size(self) -> str:
+        """How far the metric moved, in the terms that a sentence uses."""
+        text = self.lift if self._speaks_of_lift else self.value("estimate")
+        return self._in_points(text.lstrip("+-"), POINTS)
+
+    @property
+    def span(self) -> str:
+        """The size of an effect whose direction is known, from least to most."""
+        return self._in_points(" to ".join(text for _, text in sorted(self._sizes())), "points")
+
+    @property
+    def has_no_time_left(self) -> bool:
+        """Whether it lacks an estimate because too few windows close by the end."""
+        codes = {note.code for note in self.notes}
+        is_overall = self.row["segment"] == OVERALL
+        return is_overall and self.row["status"] in TOO_FEW and "open_windows" in codes
 
     @property
     def caveat(self) -> str:
@@ -116,10 +136,8 @@ class Finding:
         match self.verdict:
             case "no estimate" if "waiting" in notes:
                 return f"Waiting for windows to close. The next do on {notes['waiting'].values['day']}."
-            case "no estimate" if (
-                "open_windows" in notes and self.row["segment"] == OVERALL and self.row["status"] in TOO_FEW
-            ):
-                remedy = "Set a later end, fewer post_days, or unfinished: include."
+            case "no estimate" if self.has_no_time_left:
+                remedy = "Set a later end, or measure each unit for fewer days."
                 return f"Too few units have a window that closes by the experiment's end. {remedy}"
             case "no estimate":
                 return STATUSES.get(self.row["status"], f"The status is {self.row['status']}.")
@@ -129,12 +147,13 @@ class Finding:
                 return "There are too few units to rule out any effect."
             case "unclear":
                 (_, fall), (_, rise) = self._sizes()
+                fall, rise = self._in_points(fall, POINTS), self._in_points(rise, "points")
                 start = "So far the" if self.results.running else "The"
                 return f"{start} data rule out a fall of more than {fall} or a rise of more than {rise}."
             case "borderline":
                 move, comparisons = "rise" if self.row["estimate"] > 0 else "fall", self.row["comparisons"]
                 return (
-                    f"The interval alone shows a {move} of {self._span}, but with {comparisons:,} "
+                    f"The interval alone shows a {move} of {self.span}, but with {comparisons:,} "
                     f"comparisons it could be chance (corrected {p_is(self.p_value, self.results.alpha)})."
                 )
         return ""
@@ -164,17 +183,25 @@ class Finding:
         return 100 * error / abs(baseline) if error and baseline else None
 
     @property
-    def _span(self) -> str:
-        """The size of an effect whose direction is known, from least to most."""
-        return " to ".join(text for _, text in sorted(self._sizes()))
+    def _error(self) -> float | None:
+        error: float | None = self.row["std_error"]
+        return error and self.factor * error
+
+    @property
+    def _speaks_of_lift(self) -> bool:
+        """A percentage of a rate would be taken for percentage points."""
+        return self._lift_interval is not None and not self.is_rate
+
+    def _in_points(self, text: str, unit: str = "pp") -> str:
+        return f"{text} {unit}" if text and self.is_rate else text
 
     def _sizes(self) -> list[tuple[float, str]]:
         """How far from zero each end of the interval is, as a lift where there is one."""
-        if self._lift_interval:
+        if self._lift_interval and self._speaks_of_lift:
             return [
                 (abs(end), bound(abs(100 * end), self._lift_error, "") + "%") for end in self._lift_interval
             ]
-        return [(abs(end), bound(abs(end), self.row["std_error"], "")) for end in self.interval or ()]
+        return [(abs(end), bound(abs(self.factor * end), self._error, "")) for end in self.interval or ()]
 
 
 def interval_name(results: Readout) -> str:

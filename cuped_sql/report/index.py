@@ -1,0 +1,71 @@
+"""What the index says of each experiment, and in what order."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from cuped_sql.errors import counted, listed
+from cuped_sql.readout.table import Readout
+from cuped_sql.report import health, wording
+from cuped_sql.report.entries import Entry
+from cuped_sql.report.markup import inline
+from cuped_sql.report.outline import CALLS
+from cuped_sql.report.text import label
+from cuped_sql.report.verdicts import MEANINGS
+from cuped_sql.spec import OVERALL
+
+# The states that call for attention, most pressing first.
+URGENCY = ("failed", "withheld", "worse", "incomplete", "better")
+
+
+class Flag(NamedTuple):
+    state: str
+    text: str
+
+
+def flags(entry: Entry) -> list[Flag]:
+    """Results that are out of date show no verdicts here, where they would pass for today's."""
+    if entry.results is None or entry.has_failed:
+        return [Flag("failed", "run failed")]
+    checks = [check for check in health.checks(entry.results) if check.state == "failed"]
+    found = [Flag("withheld", f"{check.name.lower()} failed") for check in checks]
+    if entry.failures:
+        found.append(Flag("incomplete", counted(len(entry.failures), "day") + " missing"))
+    return sorted(found + _tally(entry.results) + _segments(entry.results), key=_rank)
+
+
+def urgency(found: list[Flag]) -> int:
+    """0 for an experiment that belongs at the top."""
+    return min(map(_rank, found), default=len(URGENCY))
+
+
+def _rank(flag: Flag) -> int:
+    return URGENCY.index(flag.state) if flag.state in URGENCY else len(URGENCY)
+
+
+def summary(entry: Entry) -> str:
+    if entry.results is None:
+        return "No results."
+    if entry.has_failed:
+        return f"Out of date: the last results are as of {entry.results.rows[0]['as_of']}."
+    headline, _ = wording.warning(entry.results) or ("", "")
+    return f"{health.scope(entry.results)}. {headline}".rstrip()
+
+
+def _tally(results: Readout) -> list[Flag]:
+    counts = Counter(row["verdict"].replace("_", " ") for row in results.rows if row["segment"] == OVERALL)
+    return [Flag(verdict, f"{counts[verdict]} {verdict}") for verdict in MEANINGS if counts[verdict]]
+
+
+def _segments(results: Readout) -> list[Flag]:
+    found = []
+    for verdict in CALLS:
+        places = {
+            (row["segment"], row["segment_value"]): None
+            for row in results.rows
+            if row["segment"] != OVERALL and row["verdict"] == verdict
+        }
+        if texts := [f"{inline(segment)} {inline(label(value))}" for segment, value in places]:
+            found.append(Flag(verdict, Markup(f"{verdict} in {listed(texts, 2)}")))
+    return found

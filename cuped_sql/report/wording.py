@@ -1,0 +1,115 @@
+"""The page's own sentences. Its reader has not seen the spec, so they use none of its keys."""
+
+from string import Formatter
+from typing import Any
+
+from markupsafe import Markup
+
+from cuped_sql.errors import counted
+from cuped_sql.notes import Note
+from cuped_sql.readout.table import Readout
+from cuped_sql.report.markup import inline
+from cuped_sql.report.text import label
+from cuped_sql.report.verdicts import CAUSES, Finding, interval_name
+from cuped_sql.spec import OVERALL
+
+# By the codes of notes.py. A note that is not here keeps its own sentence.
+NOTES = {
+    "null_variant": "{rows:#row} left out, with no variant recorded",
+    "null_assignment": "{rows:#assignment} left out, with no variant recorded",
+    "unfinished_windows": "units that joined on {day} or later were measured for less time than the rest",
+    "zero_filled": "a unit with no activity counts as 0 in {column}",
+    "no_events": 'there is no "{events}" data up to {needed}',
+    "events_start_late": 'the "{events}" data starts on {day}, but is needed from {needed}',
+    "events_end_early": 'the "{events}" data ends on {day}, but is needed up to {needed}',
+    "no_matching_ids": 'none of the "{events}" data belongs to a unit in this experiment, so its ids may be '
+    "of another kind",
+    "empty_where": "a filter on the data matches nothing from {first} to {last}",
+    "triggered": "only the {units:#unit} that reached the change count: {percent:.6g}% of those assigned",
+    "mixed_clusters": "the split is checked row by row, as one cluster can hold several variants",
+    "cr1_stands_in": "with this many clusters, the margin of error comes from a simpler formula",
+    "old_method": "these results were saved by an older release, which did not allow for changes in the "
+    "split, units still being measured or lopsided data",
+    "split_changed": "the split between variants is not the same throughout, and changes most at {stratum}",
+    "one_variant_strata": "{units:#unit} add nothing, as all who joined alongside them got the same variant",
+    "dropped": "{rows:#row} left out, with no value recorded",
+    "open_windows": "{units:#unit} left out, not yet measured for the full time",
+    "waiting": "too few units have been measured for the full time, and the next will be on {day}",
+    "withheld_stalled": "no verdict, as this metric's data stops on {day}",
+    "capped": "values of {column} above {cap:.6g} count as {cap:.6g}",
+    "capped_below": "values of {column} below {cap:.6g} count as {cap:.6g}",
+    "capped_share": "limiting extreme values changes {column} on {rows:#row}, by {percent:.6g}% of its total",
+    "null_covariate": "{column} is unknown on {rows:#row}, which still count",
+    "shared_slopes": "one adjustment serves all variants, as the earlier data does not vary within one",
+    "covariate_left_out": "the adjustment does without {columns}, which added no information",
+    "borrowed_variance": "the smaller variant does not vary, so its margin of error is taken from the other",
+    "variance_floor": "the margin of error is widened by {percent:.6g}%, as the data is lopsided and the "
+    "variants differ in size",
+    "quantile_rounded": "the values are recorded in steps of {step:.6g}, which the estimate allows for",
+    "quantile_atom": "many values equal this percentile, so its interval is a cautious one",
+    "no_lift": "there is no lift in percent, as the control is too close to 0",
+}
+NOT_TESTED = {
+    "Sample ratio": "No planned split was given to compare with.",
+    "Balance": "There is no data from before the experiment to compare the groups on.",
+}
+WITHHELD = {
+    "switchers": "Many units saw more than one variant, so the groups are mixed.",
+    "sample_ratio": "Units were not split between the variants as planned, so a difference may come from "
+    "who is in each group and not from the change.",
+    "balance": "The groups differed before the experiment, so a difference may not come from the change.",
+    "stalled": "Some of the data stopped arriving.",
+}
+
+
+class _Safely(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec.startswith("#"):
+            return counted(value, format_spec[1:])
+        return inline(format(value, format_spec))
+
+
+def note(given: Note) -> Markup:
+    try:
+        return Markup(_Safely().format(NOTES[given.code], **given.values))
+    except KeyError:  # also a stored note from a release that gave it other values
+        return Markup("<span dir=ltr>{}</span>").format(inline(given.sentence))
+
+
+def sentence(finding: Finding) -> Markup:
+    """The whole finding in words, for a reader who skips the numbers."""
+    variant, metric = inline(label(finding.row["variant"])), inline(finding.row["metric"])
+    interval = interval_name(finding.results)
+    if finding.verdict == "unclear":
+        return Markup('"{}" may have raised or lowered {}. {}').format(variant, metric, finding.caveat)
+    if finding.verdict == "safe":
+        template = Markup('"{}" is safe for {}: the data rule out a loss beyond the agreed limit ({}: {}).')
+        return template.format(variant, metric, interval, finding.lift_range or finding.effect_range)
+    if finding.verdict == "withheld":
+        return inline(f"Do not use these numbers: {CAUSES[finding.row['withheld_because']]}.")
+    if finding.caveat:
+        return inline(finding.caveat)
+    moved = "raised" if finding.row["estimate"] > 0 else "lowered"
+    template = Markup('"{}" {} {} by about {} ({}: {}).')
+    return template.format(variant, moved, metric, finding.size, interval, finding.span)
+
+
+def warning(results: Readout) -> tuple[str, str] | None:
+    """Where verdicts are withheld: what not to use, and why."""
+    causes = [row["withheld_because"] for row in results.rows if row["segment"] == OVERALL]
+    if not any(causes):
+        return None
+    headline = "Do not use these numbers." if all(causes) else "Do not use the numbers marked withheld."
+    return headline, " ".join(WITHHELD[cause] for cause in dict.fromkeys(causes) if cause)
+
+
+def no_timeline(results: Readout, metric: str | None = None) -> str:
+    if any(row["metric"] == metric for row in results.history):
+        return "No plot over time, as fewer than two days have an estimate."
+    if results.history:
+        return "No plot over time, as this metric is new or its definition has changed."
+    if results.experiment.output:
+        return (
+            "No plot over time, as this report has no earlier day with the metrics as they are now defined."
+        )
+    return "No plot over time, as this experiment's results are not saved from day to day."
