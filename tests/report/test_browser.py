@@ -1,6 +1,9 @@
 """The report in headless Chromium."""
 
+import io
+import re
 import shutil
+import unicodedata
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -8,6 +11,7 @@ from playwright.sync_api import sync_playwright
 from cuped_sql.notes import Note
 from cuped_sql.report.html import page
 from tests.report.made import crowded, failed, grid, results, row
+from tests.report.scenes import VARIANTS, judged, seven
 
 OFFLINE = [
     "--disable-background-networking",
@@ -17,7 +21,7 @@ OFFLINE = [
     "--disable-sync",
     "--no-first-run",
 ]
-PHONE, DESKTOP = 360, 1280
+SMALLEST, PHONE, DESKTOP = 320, 390, 1280
 
 # Each visible piece of text: is it small, out of its card, or faint against what is behind it?
 TEXT_FAULTS = """() => {
@@ -40,15 +44,19 @@ TEXT_FAULTS = """() => {
     if (!text.data.trim() || node.closest("pre") || !node.checkVisibility()) continue;
     range.selectNode(text);
     const box = range.getBoundingClientRect(), style = getComputedStyle(node);
+    if (!box.width) continue;
     const frame = (node.closest(".card") ?? document.body).getBoundingClientRect();
     const ratio = luminance(node instanceof SVGElement ? style.fill : style.color) / luminance(behind(node));
     if (parseFloat(style.fontSize) < 12) faults.push(`small: ${text.data}`);
     if (box.left < frame.left || box.right > frame.right) faults.push(`outside: ${text.data}`);
     if (Math.max(ratio, 1 / ratio) < 4.5) faults.push(`faint: ${text.data}`);
   }
-  for (const label of document.querySelectorAll(".axis text + text")) {
-    if (label.getBoundingClientRect().left < label.previousSibling.getBoundingClientRect().right)
-      faults.push(`overlaps: ${label.textContent}`);
+  for (const axis of document.querySelectorAll(".axis, .dates")) {
+    const labels = [...axis.querySelectorAll("text")].filter(label => label.getBoundingClientRect().width);
+    labels.slice(1).forEach((label, before) => {
+      if (label.getBoundingClientRect().left < labels[before].getBoundingClientRect().right + 4)
+        faults.push(`overlaps: ${label.textContent}`);
+    });
   }
   return faults;
 }"""
@@ -88,6 +96,9 @@ def every_verdict():
 REPORTS = {
     "one metric": lambda: [grid(["revenue"], ["new"], ["US", "DE"], days=14, sql=["select 1" + ", 1" * 200])],
     "crowded": lambda: [crowded()],
+    "seven": seven,
+    "small numbers": lambda: [results(row(size, size / 3, 100 * size)) for size in (-2e-4, 3e-4, 7e-4, -9e3)],
+    "safe": lambda: [judged(results(row(0.1)), "safe")],
     "several": lambda: [
         every_verdict(),
         results(row(srm_p_value=0.0, balance_p_value=0.0)),
@@ -101,7 +112,7 @@ def test_the_page_reads_well_on_any_screen(show, report):
     tab = show(page(REPORTS[report]()))
     tab.evaluate("[...document.querySelectorAll('details')].slice(-12).forEach(each => each.open = true)")
     backgrounds = set()
-    for width, scheme in (PHONE, "light"), (PHONE, "dark"), (DESKTOP, "dark"), (DESKTOP, "light"):
+    for width, scheme in (SMALLEST, "light"), (PHONE, "dark"), (DESKTOP, "dark"), (DESKTOP, "light"):
         tab.set_viewport_size({"width": width, "height": 800})
         tab.emulate_media(color_scheme=scheme)
         assert tab.evaluate("document.documentElement.scrollWidth") <= width
@@ -129,9 +140,98 @@ def test_health_comes_first_and_the_spec_and_sql_are_folded(show):
 
 def test_the_index_leads_to_each_experiment_even_when_names_repeat(show):
     tab = show(page([results(row(2)), results(row(srm_p_value=0.0))]))
-    assert "sample ratio failed" in tab.locator("nav li").last.inner_text()
-    tab.locator("nav a").last.click()
-    assert tab.locator(":target header .badge").all_inner_texts() == ["1 withheld"]
+    assert "sample ratio failed" in tab.locator("nav li").first.inner_text()
+    tab.locator("nav a").first.click()
+    assert tab.locator(":target .alert h3").inner_text() == "Do not use these numbers."
+
+
+def test_the_index_puts_trouble_first_and_colours_no_noise(show):
+    tab = show(page(seven()))
+    order = ["no table", "stale", "broken split", "fifty states", "four buttons", "checkout", "noise"]
+    assert tab.locator("nav a").all_inner_texts() == tab.locator("article h1").all_inner_texts() == order
+    assert tab.locator("nav li").nth(1).locator(".badge").all_inner_texts() == ["run failed"]
+    assert tab.locator("nav li").nth(3).locator(".badge").first.inner_text() == "worse in state S49"
+
+    def colour(state):
+        return tab.locator(f"nav .{state}").first.evaluate("e => getComputedStyle(e).color")
+
+    assert colour("borderline") == colour("unclear")
+    assert colour("unclear") not in map(colour, ["failed", "withheld", "worse"])
+
+
+@pytest.mark.parametrize("width", [SMALLEST, DESKTOP])
+def test_the_index_is_one_click_away_and_hides_no_heading(show, width):
+    tab = show(page(seven()))
+    tab.set_viewport_size({"width": width, "height": 700})
+    back = tab.get_by_text("All experiments")
+    for share in 0.2, 0.6, 1:
+        tab.evaluate("share => scrollTo(0, share * document.body.scrollHeight)", share)
+        box = back.bounding_box()
+        assert 0 <= box["y"] < 700
+        tab.mouse.click(box["x"] + 5, box["y"] + 5)
+        assert 0 <= tab.locator("nav h1").bounding_box()["y"] < 100
+    tab.locator("nav").get_by_text("fifty states").click()
+    assert tab.locator(":target h1").bounding_box()["y"] >= box["height"]
+    assert tab.locator(":target").get_by_text("S49 (200 units)").is_visible()
+
+
+@pytest.mark.parametrize("width", [SMALLEST, PHONE])
+def test_on_a_phone_each_verdict_stands_beside_its_own_variant(show, width):
+    made = grid(["revenue", "orders"], VARIANTS)
+    tab = show(made.to_html())
+    tab.set_viewport_size({"width": width, "height": 800})
+    assert not tab.locator(".overview thead").is_visible()
+    bottom = 0
+    for each, cell in zip(made, tab.locator(".overview td").all(), strict=True):
+        assert " ".join(cell.inner_text().split()).startswith(f"{each['variant']} {each['verdict']}")
+        box = cell.bounding_box()
+        assert box["y"] >= bottom - 1
+        bottom = box["y"] + box["height"]
+
+
+def test_a_right_to_left_name_leaves_the_text_around_it_in_order(show):
+    name = "\u05d2\u05e8\u05e1\u05d4"
+    made = results(
+        row(variant=name, metric=name),
+        row(variant=name, metric=name, segment="a", segment_value=name),
+        spec={"name": name},
+    )
+    tab = show(page([made]))
+    assert tab.title() == f"{name}: results"
+    assert (
+        tab.locator("main").text_content().count(name) == tab.locator("bdi").count() + 2
+    )  # twice in the spec
+    label = tab.locator(".forest span:has(bdi)")
+    assert label.locator("bdi").bounding_box()["x"] < label.locator("small").bounding_box()["x"]
+
+
+def printed(tab, paper):
+    """The text of each page. What lies beyond the paper's edge is not in it."""
+    pypdf = pytest.importorskip("pypdf", reason="It is in the dev group, and not in the oldest environment.")
+    pages = pypdf.PdfReader(io.BytesIO(tab.pdf(format=paper))).pages
+    return [unicodedata.normalize("NFKC", " ".join(each.extract_text().split())) for each in pages]
+
+
+@pytest.mark.parametrize("paper", ["A4", "Letter"])
+def test_a_pdf_has_every_plot_in_few_pages(show, paper):
+    tab = show(page(seven()))
+    assert tab.locator("details:not([open]) .forest").count() >= 12
+    pages = printed(tab, paper)
+    text = " ".join(pages)
+    assert text.count("Overall (") == tab.locator(".forest").count()
+    assert text.count("Data up to this day") == tab.locator(".timeline").count() > 12
+    assert "Planned end" in text
+    assert len(pages) <= 12
+
+
+def test_a_pdf_has_every_column_of_the_overview(show):
+    variants = [f"variant{index}" for index in range(9)]
+    rows = [row(0, metric=metric, variant=variant) for metric in "abcd" for variant in variants]
+    rows[-1] = row(3, metric="d", variant=variants[-1])
+    overview = " ".join(printed(show(results(*rows).to_html()), "A4")).partition("Metric ")[2]
+    overview = overview.partition("higher is better")[0]
+    assert re.findall(r"variant\d", overview) == variants
+    assert (overview.count("unclear"), overview.count("better +30.0%")) == (35, 1)
 
 
 def test_names_stay_text(show):

@@ -12,6 +12,7 @@ from cuped_sql.notes import Note
 from cuped_sql.report.terminal import render
 from cuped_sql.results import PrintedTable
 from tests.report.made import crowded, grid, results, row
+from tests.report.scenes import judged
 
 
 def widest(text):
@@ -68,6 +69,12 @@ def test_colour_adds_nothing_but_colour():
     assert re.sub("\x1b\\[[0-9;]*m", "", coloured) == render(made, 100)
 
 
+def test_safe_has_a_colour_and_a_result_that_may_be_chance_has_none():
+    made = judged(results(row(0.1), row(1.1, p_value_adj=0.2, metric="orders")), "safe")
+    assert "\x1b[36msafe" in render(made, 100, color=True)
+    assert "  borderline\n" in render(made, 100, color=True)
+
+
 def test_names_carry_no_control_codes_or_markup():
     name = "[bold]a\x1b[2J\n\u202eb"
     names = dict.fromkeys(["metric", "variant", "control"], name) | {"notes": [Note("uncoded", text=name)]}
@@ -79,10 +86,12 @@ def test_names_carry_no_control_codes_or_markup():
     assert text.count("[bold]a") == text.count("[bold]a\\x1b[2J\\n\\u202eb") == 9
 
 
-def test_a_segment_with_many_values_shows_the_largest_and_counts_the_rest():
+def test_a_segment_with_many_values_shows_those_with_a_verdict_and_counts_the_rest():
     text = render(grid(["revenue"], ["new"], [f"city{index}" for index in range(10_000)]), 200)
-    assert re.findall(r"city(\d+)", text) == [str(index) for index in range(30)]
-    tally = re.search(r"Not shown: 9,970 values with fewer units \((.*?)\)", text)[1]
+    shown = [line.split() for line in text.splitlines() if line.startswith("    city")]
+    assert len(shown) == 30
+    assert {words[-1] for words in shown} <= {"better", "worse"}
+    tally = re.search(r"Not shown: 9,970 values \((.*?)\)", text)[1]
     assert sum(int(count.replace(",", "")) for count in re.findall(r"\d[\d,]*", tally)) == 9970
 
 

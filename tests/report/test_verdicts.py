@@ -9,6 +9,7 @@ from cuped_sql.notes import Note
 from cuped_sql.report.terminal import render
 from cuped_sql.report.verdicts import STATUSES
 from tests.report.made import failed, results, row
+from tests.report.scenes import judged, states
 
 
 def page_text(made):
@@ -83,6 +84,7 @@ def test_a_failed_sample_ratio_withholds_every_verdict(read):
     text = read(results(failed("no_variance", metric="flat"), row(srm_p_value=1e-5), segment))
     assert re.search("Sample ratio:? failed", text)
     assert "withheld" in text
+    assert "Do not use these numbers." in text
     assert not re.search("(?<!is )better|worse|raised|effect differs between", text)
 
 
@@ -132,5 +134,24 @@ def test_the_saving_is_given_in_traffic(reduction, saving):
 def test_notes_appear_once_and_name_their_metric(read):
     rows = row(notes=[Note("covariate_left_out", columns="x; y")]), row(metric="orders")
     text = read(results(*rows, notes=[Note("null_variant", rows=3)]))
-    assert (text.count("3 rows with a NULL variant"), text.count("x; y left out")) == (1, 1)
-    assert text.index("revenue") < text.index("x; y left out")
+    assert (text.count("3 rows"), text.count("x; y")) == (1, 1)
+    assert text.index("revenue") < text.index("x; y")
+
+
+def test_the_value_that_was_harmed_comes_first_however_small(read):
+    assert re.findall(r"S(\d\d) \(?[\d,]+00 ", read(states()))[:2] == ["49", "00"]
+    assert "Not shown: 20 values (20 unclear)" in read(states())
+
+
+@pytest.mark.parametrize("overall", [5, -5])
+def test_the_one_value_that_goes_against_all_the_rest_is_shown(read, overall):
+    assert re.search(r"S49 \(?200", read(states(overall, smallest=-overall)))
+
+
+@pytest.mark.parametrize(("value", "shown"), [("", "(empty)"), ("  ", "(blank)")])
+def test_a_value_that_cannot_be_seen_has_a_label(read, value, shown):
+    assert shown in read(results(row(), row(0, segment="city", segment_value=value)))
+
+
+def test_a_safe_guardrail_says_so(read):
+    assert "safe" in read(judged(results(row(0.1)), "safe"))
