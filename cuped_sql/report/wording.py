@@ -41,7 +41,7 @@ NOTES = {
     "capped_share": "limiting extreme values changes {column} on {rows:#row}, by {percent:.6g}% of its total",
     "null_covariate": "{column} is unknown on {rows:#row}, which still count",
     "shared_slopes": "one adjustment serves all variants, as the earlier data does not vary within one",
-    "covariate_left_out": "the adjustment does without {columns}, which added no information",
+    "covariate_left_out": 'the adjustment does not use "{columns}", which added no information',
     "borrowed_variance": "the smaller variant does not vary, so its margin of error is taken from the other",
     "variance_floor": "the margin of error is widened by {percent:.6g}%, as the data is lopsided and the "
     "variants differ in size",
