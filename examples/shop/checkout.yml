@@ -1,25 +1,18 @@
+extends: shop.yml
 name: checkout_v2
-unit: user_id
-variant: variant
-control: control
-allocation: {control: 1, new_checkout: 1}
 source:
-  assignments: {table: raw.assignments, time: assigned_at, where: "experiment = 'checkout_v2'"}
-  events:
-    orders: {table: raw.orders, time: ordered_at, where: "status <> 'test'"}
-  columns:
-    revenue: {from: orders, sum: amount}
-    orders: {from: orders, count: "*"}
-    bought: {from: orders, any: true}
-  pre_days: 14
-  post_days: 14
-  enrol_until: 2026-03-14
+  start: 2026-03-01
+  enrol_until: 2026-03-20
   end: 2026-03-28
-  state: analytics.checkout_state
+  exclude_days: [2026-03-12]
+  trigger: {from: views, where: "page = 'cart'"}   # the variants are alike until then
+allocation:
+  - {from: 2026-03-01, weights: {control: 90, new_checkout: 10}}
+  - {from: 2026-03-08, weights: {control: 50, new_checkout: 50}}
 metrics:
-  revenue: {covariates: [pre_revenue, pre_orders]}
-  orders: {}
-  bought: {covariates: [pre_orders]}
-  order_value: {value: revenue, per: orders}
-segments: [platform]
-output: {table: analytics.experiment_results}
+  revenue: {role: primary, mde: 0.08}
+  latency_p95: {role: guardrail, margin: 0.1}
+segments:
+  - platform
+  - {name: tenure, sql: "case when signed_up < '2026-01-01' then 'old' else 'new' end"}
+prior: {mean: 0, sd: 0.1}
