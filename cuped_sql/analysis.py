@@ -8,21 +8,30 @@ from cuped_sql.errors import SpecError
 from cuped_sql.moments.measured import from_stored, measure
 from cuped_sql.moments.plan import Plan, make_plan
 from cuped_sql.readout.facts import input_sizes
+from cuped_sql.readout.looks import Look, Stored
 from cuped_sql.readout.tabulate import tabulate
 from cuped_sql.results import Results
 from cuped_sql.sources import opened, source_of
 from cuped_sql.sources.base import Relation, Source
+from cuped_sql.sources.columns import Resolver
 from cuped_sql.spec.experiment import Experiment, checked
 from cuped_sql.warehouse import Dialect, Warehouse, connect
 
 
-def analyze(experiment: Experiment, connection: Any = None, as_of: date | str | None = None) -> Results:
+def analyze(
+    experiment: Experiment,
+    connection: Any = None,
+    as_of: date | str | None = None,
+    *,
+    earlier_looks: bool = False,
+) -> Results:
     """Estimate every variant's effect on every metric. Only aggregates leave the warehouse.
 
     `connection` is a SQLAlchemy URL, Engine or Connection, a DuckDB connection or file, or None for
     DuckDB in memory. Nothing is written, and a caller's transaction is left as it was found.
+    `earlier_looks` says that results were read before the end, so the final test gets only what they left.
     """
-    return analyze_source(source_of(comparing(experiment), as_of), connection)
+    return analyze_source(source_of(comparing(experiment), as_of), connection, earlier_looks=earlier_looks)
 
 
 def to_sql(
@@ -41,7 +50,9 @@ def to_sql(
         return str(warehouse.dialect.moments_query(plan))
 
 
-def from_moments(experiment: Experiment, rows: Any, as_of: date | str | None = None) -> Results:
+def from_moments(
+    experiment: Experiment, rows: Any, as_of: date | str | None = None, *, earlier_looks: bool = False
+) -> Results:
     """Results from the rows of `to_sql`'s query: mappings, tuples or a data frame.
 
     The rows of several runs may be put together if no unit is in two of them.
@@ -51,22 +62,39 @@ def from_moments(experiment: Experiment, rows: Any, as_of: date | str | None = N
         experiment, Dialect("duckdb"), Relation("", "the moments", markers=["cuped_local_time"]), None
     )
     measured = from_stored(replace(plan, running=source.running), rows, experiment)
-    return Results(experiment, *tabulate(experiment, measured, (), source.as_of, source.running))
+    look = Look.at(source, None, earlier_looks, is_open=False)
+    return Results(experiment, *tabulate(experiment, measured, (), source.as_of, look))
 
 
 def plan_without_rows(source: Source[Any], dialect: Dialect, warehouse: Warehouse | None) -> Plan:
     return make_plan(source.experiment, dialect, source.relation(dialect, warehouse), warehouse)
 
 
-def analyze_source(source: Source[Any], connection: Any, *, repeated_look: bool = False) -> Results:
+def analyze_source(
+    source: Source[Any],
+    connection: Any,
+    *,
+    repeated_look: bool = False,
+    earlier_looks: bool = False,
+    stored: Stored | None = None,
+) -> Results:
     """`repeated_look` marks the experiment as running, where the source cannot tell."""
-    experiment, running = source.experiment, source.running or repeated_look
+    experiment = source.experiment
     with opened(source, connection) as (warehouse, relation):
         plan = make_plan(experiment, warehouse.dialect, relation, warehouse)
-        measured = measure(warehouse, replace(plan, running=running), relation, experiment)
-        rows, notes = tabulate(experiment, measured, relation.notes, source.last_day, running)
+        look = Look.at(
+            source, stored, earlier_looks, repeated_look or _is_marked_running(warehouse, relation)
+        )
+        measured = measure(warehouse, replace(plan, running=not look.ended), relation, experiment)
+        rows, notes = tabulate(experiment, measured, relation.notes, source.last_day, look)
     sizes = {cells.metric.name: input_sizes(cells) for cells in measured.cells}
     return Results(experiment, rows, notes, sql=(*relation.sent, *measured.sent), input_sizes=sizes)
+
+
+def _is_marked_running(warehouse: Warehouse, relation: Relation) -> bool:
+    """A table of units that dbt built says whether its experiment has ended."""
+    marker = Resolver(warehouse.dialect, relation, warehouse).marker("cuped_running")
+    return bool(marker and warehouse.rows(warehouse.dialect.marked_running_query(relation.sql, marker.sql)))
 
 
 def comparing(experiment: Experiment) -> Experiment:

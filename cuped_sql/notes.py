@@ -26,6 +26,13 @@ ON_THE_EXPERIMENT = {
     "old_method": "these rows were stored by release 0.1.0, which did not allow for traffic ramps, "
     "unfinished windows or skew: if the tables still hold the data, run with --restate",
     "split_changed": "the split is not the same in every stratum, and changes most at {stratum}",
+    "split_fails_on_days": "the split is off among the units assigned on {days}",
+    "split_fails_in_strata": "the split is off in the strata {strata}",
+    "split_fails_in_segment": "the split is off where {segment} is {values}",
+    "end_added": "end was added after results had been stored, so there is no final test, and verdicts rest "
+    "on the always-valid interval",
+    "end_moved": "end was {day} when results were first stored, so a final test holds only on that day, and "
+    "verdicts rest on the always-valid interval",
     "one_variant_strata": "{units:#unit} in strata with only one variant add nothing to the comparison",
     "withheld_sample_ratio": "no verdicts, as the split is not the planned one: look for a fault in "
     "assignment or logging, and give allocation as a schedule if the split was changed on purpose",
@@ -52,6 +59,7 @@ ON_A_ROW = {
     "quantile_rounded": "the values are rounded to {step:.6g}, so each is spread over that step",
     "quantile_atom": "many values equal the quantile, so its interval is a cautious one",
     "no_lift": "no lift, because the control mean cannot be told from 0",
+    "mde_out_of_reach": "enrolment ends, or has stopped, before there are enough units to detect the mde",
     "uncoded": "{text}",  # the notes of a row that was stored before they had codes
 }
 IN_PLANNING = {

@@ -12,11 +12,13 @@ from string import Formatter
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from cuped_sql import limits
 from cuped_sql.jobs.output import TYPES
 from cuped_sql.notes import ON_A_ROW, ON_THE_EXPERIMENT
 from cuped_sql.readout import rules as readout
+from cuped_sql.readout.decision import decide
 from cuped_sql.readout.table import COLUMNS
 from cuped_sql.spec import Experiment, Metric, raw, rules
 from cuped_sql.spec.record import REQUIRED
@@ -26,6 +28,7 @@ SUPPLIERS = (
     ("cuped_sql/readout/tabulate.py", "cuped_sql/readout/estimates.py"),
     ("sql_templates/macros/solve/results.sql",),
 )
+DECIDED = ("decision", "decision_reason")
 HEADER = "{{#- Written by scripts/generate_macros.py from {}. Do not edit. -#}}\n"
 
 # Each with how tightly it binds. Needless brackets cost DuckDB's parser as much as the operators do.
@@ -87,6 +90,8 @@ def as_sql(value: Any) -> Sql:
         return value
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return Sql("null")
+    if isinstance(value, str) and "'" in value:
+        raise ValueError(f"Engines quote an apostrophe differently. Reword {value!r}.")
     if isinstance(value, float):
         return Sql(f"{{{{ cuped_sql._float_literal(d, {value!r}) }}}}")
     return Sql(repr(value))
@@ -106,6 +111,8 @@ def named(stem: str, value: Sql) -> Sql:
 def applied(function: Any, *operands: Sql) -> Sql:
     if function is np.where:
         return case(*operands)
+    if function is special.ndtr:
+        return filled("{{{{ cuped_sql._normal_cdf(d, {0!r}) }}}}", *operands)
     if function is np.negative:
         return applied(np.subtract, Sql("0"), *operands)
     if function not in OPERATORS:
@@ -172,6 +179,35 @@ class SqlColumns:
     def least(self, values: Sql) -> Sql:
         return filled("min({0}) over ()", values)
 
+    def optional(self, flag: str, rule: Callable[["SqlColumns"], None], gives: Sequence[str]) -> None:
+        """Each column that the rule sets is NULL unless `method` has the flag."""
+
+        def guarded(value: Sql) -> Sql:
+            reads = {
+                name: guarded(each) if each is not None and name.startswith("part_") else each
+                for name, each in value.reads.items()
+            }
+            return Sql(
+                f"{{% if method.{flag} %}}{value.text}{{% else %}}{{{{ no_number }}}}{{% endif %}}", reads
+            )
+
+        before = set(vars(self))
+        rule(self)
+        for name in vars(self).keys() - before:
+            # Later columns hold this very object, so it is changed in place.
+            value = vars(self)[name].reads[name]
+            vars(value).update(vars(guarded(value)))
+
+    def any_of_variant(self, condition: Sql) -> Sql:
+        window = "max(case when {0} then 1 else 0 end) over (partition by variant) = 1"
+        return filled(window, condition, binds=COMPARISON)
+
+    def concat(self, *texts: Sql | str) -> Sql:
+        return filled("(" + " || ".join(["{}"] * len(texts)) + ")", *map(as_sql, texts))
+
+    def listed_by_variant(self, clause: Sql) -> Sql:
+        return filled("{{{{ cuped_sql._listed_by_variant(method, {0!r}) }}}}", clause)
+
     def corrected(self, p_value: Sql, correction: Any, family: Sql, test: Sequence[Sql] = ()) -> Sql:
         def if_tested(value: Sql) -> Sql:
             """A column that is NULL throughout needs no window."""
@@ -208,34 +244,63 @@ def check_supplied(names: Iterable[str]) -> None:
             )
 
 
+def selected(last: dict[str, Sql], source: str, stem: str) -> tuple[list[str], dict[str, Sql], str]:
+    """The CTEs that must come before a select of `last`, what is then left of it, and the last one's name."""
+    steps, ctes = steps_for(list(last.values())), []
+    for number, columns in enumerate(steps, 1):
+        added = "".join(f",\n    {value.text} as {name}" for name, value in columns.items())
+        ctes.append(f"{stem}_{number} as {{{{ d.step_hint }}}}(\n  select *{added}\n  from {source}\n)")
+        source = f"{stem}_{number}"
+    return ctes, last | {name: Sql(name) for step in steps for name in step if name in last}, source
+
+
+def definitions(row: SqlColumns, names: Iterable[str]) -> dict[str, Sql]:
+    defined = {name: getattr(row, name).reads[name] for name in names}
+    return {name: Sql(name) if value is None else value for name, value in defined.items()}
+
+
+def cast(name: str, value: Sql) -> str:
+    return f"cast({value.text} as {{{{ d.types.{TYPES[COLUMNS[name]]} }}}}) as {name}"
+
+
 def readout_macro() -> str:
-    row = SqlColumns()
+    """The decision reads the finished rows, so a spec with no primary metric pays nothing for it."""
+    row, results = SqlColumns(), SqlColumns()
     readout.read_out(row)
-    check_supplied({*row.inputs, *COLUMNS} - {*vars(row), "note_codes"})
-    defined = {name: getattr(row, name).reads[name] for name in COLUMNS}
-    last = {name: Sql(name) if value is None else value for name, value in defined.items()}
+    decide(results)
+    passed_on = ["metric_index", "family", "fit", "target", *sorted(results.inputs - {*COLUMNS})]
+    check_supplied({*row.inputs, *results.inputs, *COLUMNS} - {*vars(row), *DECIDED, "note_codes"})
+
+    last = definitions(row, COLUMNS) | dict.fromkeys(DECIDED, Sql("null"))
     last["notes"] = Sql("{{ notes.sentences }}", row.in_notes)
     last["note_codes"] = Sql("{{ notes.codes }}", row.in_notes)
-    steps = steps_for(list(last.values()))
-    last |= {name: Sql(name) for step in steps for name in step if name in last}
-    ctes, source = [], "cuped_estimates"
-    for number, columns in enumerate(steps, 1):
-        selected = "".join(f",\n    {value.text} as {name}" for name, value in columns.items())
-        ctes.append(
-            f"cuped_readout_{number} as {{{{ d.step_hint }}}}(\n  select *{selected}\n  from {source}\n)"
-        )
-        source = f"cuped_readout_{number}"
-    results = [
-        f"cast({last[name].text} as {{{{ d.types.{TYPES[kind]} }}}}) as {name}"
-        for name, kind in COLUMNS.items()
+    ctes, last, source = selected(last, "cuped_estimates", "cuped_readout")
+    decision_ctes, decided, decision_source = selected(
+        definitions(results, DECIDED), "cuped_verdicts", "cuped_decision"
+    )
+    items = [
+        f"{{% if not method.has_primary %}},\n  {cast(name, value)}{{% endif %}}"
+        if name in DECIDED
+        else f",\n  {cast(name, value)}"
+        for name, value in last.items()
     ]
     return "\n".join(
         [
             "{% macro _readout_select(d, method, untested) -%}",
             f"{{%- set notes = cuped_sql._finished_notes(d, {row.row_notes!r}) -%}}",
+            "{%- set no_number = d.double.format('null') -%}",
             ",\n".join(ctes),
-            "select\n  " + ",\n  ".join(results),
+            "{%- if method.has_primary %},\ncuped_verdicts as {{ d.step_hint }}({% endif %}",
+            "select",
+            "  " + "".join(items).removeprefix(",\n  "),
+            f"{{%- if method.has_primary %}},\n  {', '.join(passed_on)}{{% endif %}}",
             f"from {source}",
+            "{%- if method.has_primary %}\n),",
+            ",\n".join(decision_ctes),
+            "select\n  "
+            + ",\n  ".join(cast(name, decided[name]) if name in DECIDED else name for name in COLUMNS),
+            f"from {decision_source}",
+            "{%- endif %}",
             "{%- endmacro %}\n",
         ]
     )
@@ -320,7 +385,7 @@ def files() -> dict[Path, str]:
         FOLDER / "schemas.sql": HEADER.format("cuped_sql/spec/") + schemas_macro(),
         FOLDER / "defaults.sql": HEADER.format("cuped_sql/spec/") + defaults_macro(),
         FOLDER / "notes.sql": HEADER.format("cuped_sql/notes.py") + sentences_macro(),
-        FOLDER / "readout.sql": HEADER.format("cuped_sql/readout/rules.py") + readout_macro(),
+        FOLDER / "readout.sql": HEADER.format("cuped_sql/readout/rules.py and decision.py") + readout_macro(),
     }
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,25 @@ def _metrics(texts: tuple[str, ...], categories: tuple[str, ...], shared: dict[s
     return metrics
 
 
+def _give_roles(metrics: dict[str, Any], primaries: tuple[str, ...], guardrails: tuple[str, ...]) -> None:
+    roles: list[tuple[str, dict[str, Any]]] = [(name, {"role": "primary"}) for name in primaries]
+    for text in guardrails:
+        if not (match := re.fullmatch(r"(.+)=\s*(\d+\.?\d*|\.\d+)\s*(%?)", text)):
+            raise click.BadParameter(
+                f"cannot read {text!r}. Write METRIC=0.02 or METRIC=2%.", param_hint="--guardrail"
+            )
+        roles.append((match[1], {"role": "guardrail", "margin": float(match[2]) / (100 if match[3] else 1)}))
+    for given, keys in roles:
+        name, flag = _unquote(given), f"--{keys['role']}"
+        if name not in metrics:
+            raise click.BadParameter(
+                f"{name!r} is not a --metric. Choose from {', '.join(metrics)}.", param_hint=flag
+            )
+        if "role" in metrics[name]:
+            raise click.BadParameter(f"{name!r} is given two roles. Keep one.", param_hint=flag)
+        metrics[name] |= keys
+
+
 def _allocation(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str, float] | None:
     weights: dict[str, float] = {}
     for text in texts:
@@ -73,6 +93,9 @@ def _allocation(_context: object, _option: object, texts: tuple[str, ...]) -> di
     metavar="Y[:X1,X2]",
     help="An outcome and its covariates; Y/PER is a ratio, and NAME=Y names it. Repeatable.",
 )
+@click.option("--primary", multiple=True, metavar="METRIC", help="One whose gain decides. Repeatable.")
+@click.option("--guardrail", multiple=True, metavar="METRIC=2%", help="One, and its margin. Repeatable.")
+@click.option("--end", type=console.DAY, metavar="DATE", help="Until then, verdicts are always valid.")
 @column_option("--unit", help="The unit's id, which must not repeat. Give 'row' if rows have no id.")
 @click.option(
     "--allocation", multiple=True, callback=_allocation, metavar="A=W,B=W", help="The planned split, to test."
@@ -108,11 +131,15 @@ def analyze(source: str, url: str | None, form: str, html: Path | None, **keys: 
     keys["strata"] = keys["strata"] or None
     shared = {key: keys.pop(key) for key in ("missing", "winsorize", "better")}
     keys["metrics"] = _metrics(keys["metrics"], keys.pop("categories"), shared)
+    _give_roles(keys["metrics"], keys.pop("primary"), keys.pop("guardrail"))
+    end = keys.pop("end")
     keys["source"] = {"query": source} if is_query(source) else source
     options = {key: value for key in FILE_OPTIONS if (value := keys.pop(key, None)) not in (None, ())}
     if options or (not url and os.path.isfile(source)):  # with no warehouse, it can be no table
         keys["source"] = {"file": source, **options}
     experiment = Experiment.from_dict(keys)
+    if end:
+        experiment = replace(experiment, source=replace(experiment.source, end=end))
     with console.progress("Analysing"):
         results = analysis.analyze(experiment, url)
     console.show([results], form)

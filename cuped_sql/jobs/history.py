@@ -1,17 +1,23 @@
 """What an experiment's stored days mean for a run: its history, and which rows must not be replaced."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date, datetime, timedelta
+from typing import Any
 
 from cuped_sql import clock
 from cuped_sql.errors import DataError, Problem, SpecError
 from cuped_sql.jobs import losses, output
+from cuped_sql.readout.enrolment import RECENT_DAYS
+from cuped_sql.readout.looks import Stored
 from cuped_sql.readout.table import COLUMNS, Row, grouped
+from cuped_sql.sources.base import Source
 from cuped_sql.sources.events import Events
 from cuped_sql.spec import OVERALL, Experiment, RawSource
 
 LATE_ROWS = timedelta(days=3)  # how long a day's events may go on arriving
 PROMPT = timedelta(days=2)  # how soon after its as_of a look at a source with no times still shows that day
+MOST_DAYS_ADVANCED = 120  # how far back the `end` of a spec of format 1 is searched for
 RESTATE = "They were left as they are. To replace them, run with --restate."
 
 
@@ -31,6 +37,32 @@ class History:
 
     def has_days_before(self, day: date) -> bool:
         return any(stored < day for stored in self.days)
+
+    def looks(self, day: date, end: date) -> Stored:
+        """Each row passes on the first `end`, so replacing the rows of any day does not lose it."""
+        others = {stored: rows[0] for stored, rows in self.days.items()}
+        if day in others and others[day]["ended"] and not others[day]["planned_end"]:
+            del others[day]  # a single analysis, which this one repeats
+        if not others:
+            return Stored(day, None if end == date.max else end)
+        first = min(others.values(), key=lambda row: (row["format_version"] == 1, row["run_at"]))
+        first_end = self._end_in_format_1(first) if first["format_version"] == 1 else first["first_end"]
+        earlier = [stored for stored in others if stored < day]
+        recent = min(earlier, key=lambda stored: abs((day - stored).days - RECENT_DAYS), default=None)
+        size = (recent, losses.assigned(self.days[recent])) if recent else None
+        return Stored(min(day, *others), first_end, size)
+
+    def _end_in_format_1(self, row: Row) -> date | None:
+        """Only the spec's hash shows it. If more than `end` has changed, that is taken to have stayed."""
+        source = self.experiment.source
+        if not (isinstance(source, RawSource) and source.end):
+            return None
+        end = date.fromisoformat(source.end)
+        for then in end, None, *(end + timedelta(days) for days in range(1, MOST_DAYS_ADVANCED + 1)):
+            spec = replace(self.experiment, source=replace(source, end=str(then) if then else None))
+            if output.spec_hash(spec) == row["spec_hash"]:
+                return then
+        return end
 
     def before(self, rows: Sequence[Row]) -> list[Row]:
         """The earlier days of each metric that is still computed the same way, under its present name."""
@@ -61,14 +93,21 @@ class History:
     def _run_on(self, source: Events, day: date) -> date:
         return clock.day_of(self.days[day][0]["run_at"], source.spec.timezone)
 
-    def ended_day(self, source: Events, day: date) -> date | None:
+    def ended_day(self, source: Source[Any], day: date) -> date | None:
         """The stored day that stands for this one, once the experiment has ended and late rows are in."""
+        same_data = [each for each in sorted(self.days) if each == day or min(each, day) >= source.end]
+        if not isinstance(source, Events):
+            # With no times, late rows cannot be told from those of later days, so the first result stands.
+            rows = (self.days[each][0] for each in same_data)
+            return next((row["as_of"] for row in rows if row["ended"] and row["planned_end"]), None)
         today = clock.today(source.spec.timezone)
 
         def has_ended(stored: date) -> bool:
             running = self.days[stored][0]["running"]
             if running is None:  # format 1 did not say
                 running = min(stored, self._run_on(source, stored) - timedelta(1)) < source.end
+            elif self.days[stored][0]["ended"]:  # with no final test, if `end` was changed
+                running = False
             is_past = today - min(stored, source.end) > LATE_ROWS or self._is_unknown(stored)
             return not running and stored <= today and is_past
 
@@ -76,11 +115,12 @@ class History:
             """An unknown day may have had no `end`, so of those the earliest is taken."""
             return datetime.min if self._is_unknown(stored) else self.days[stored][0]["run_at"]
 
-        same_data = [each for each in sorted(self.days) if each == day or min(each, day) >= source.end]
         return max(filter(has_ended, same_data), key=run_at, default=None)
 
-    def awaits_late_rows(self, source: Events, day: date) -> bool:
+    def awaits_late_rows(self, source: Source[Any], day: date) -> bool:
         """Whether an ended day was stored too early to be final, and this spec can compute it again."""
+        if not isinstance(source, Events):
+            return False
         return self.has_this_spec(day) and self._run_on(source, day) - min(day, source.end) < LATE_ROWS
 
     def check_can_go_back(self, day: date) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from cuped_sql import clock, limits
 from cuped_sql.analysis import analyze_source, comparing
-from cuped_sql.errors import CupedError, DataError, SpecError
+from cuped_sql.errors import CupedError, DataError, SpecError, listed
 from cuped_sql.jobs import output
 from cuped_sql.jobs.history import PROMPT, RESTATE, History
 from cuped_sql.jobs.outcomes import Outcome, Run, RunError
@@ -20,6 +20,7 @@ from cuped_sql.readout.table import COLUMNS, Row
 from cuped_sql.readout.upgrade import with_verdicts, without_single_means
 from cuped_sql.results import Results
 from cuped_sql.sources import as_day, source_of
+from cuped_sql.sources.base import Source
 from cuped_sql.sources.events import Events
 from cuped_sql.spec import Experiment, rules
 from cuped_sql.warehouse import Warehouse, connect, in_memory
@@ -29,7 +30,7 @@ log = logging.getLogger("cuped_sql")
 DAY = timedelta(days=1)
 OPTIONS = rules.record(
     {
-        "fail_on": rules.list_of(rules.choice("srm"), 10),
+        "fail_on": rules.list_of(rules.choice("srm", "guardrail"), 10),
         "timeout": rules.number(0, 1e6),
         "retries": rules.number(-1, whole=True),
     }
@@ -77,10 +78,6 @@ def run(
     return done
 
 
-def _end(source: object) -> date:
-    return source.end if isinstance(source, Events) else date.max
-
-
 @dataclass(frozen=True)
 class Job:
     link: Link
@@ -109,6 +106,10 @@ class Job:
                         yield Outcome(spec.label, day, error=error)
                 if "srm" in self.fail_on and not experiment.allocation:
                     log.warning("%s has no allocation, so its sample ratio cannot be checked.", spec.label)
+                if "guardrail" in self.fail_on and all(
+                    each.role != "guardrail" for each in experiment.metrics.values()
+                ):
+                    log.warning("%s has no guardrail to check.", spec.label)
         except CupedError as error:
             yield Outcome(spec.label, day, error=error)
         except Exception as error:
@@ -127,7 +128,7 @@ class Job:
             message = "it has no times, so a backfill would give every day today's numbers. Leave out --from."
             raise SpecError(message, at=("source",))
         if last is None:
-            return [clock.today() - DAY if experiment.output else None]
+            return [source.data_day if experiment.output else None]
         count = (last - (self.start or last)).days + 1
         if count < 1:
             raise SpecError(f"--from {self.start} is after the last day, {last}. Give an earlier one.")
@@ -151,12 +152,7 @@ class Job:
     ) -> Outcome:
         experiment, source = history.experiment, source_of(history.experiment, day)
         table = experiment.output["table"] if self.write and experiment.output else None
-        if (
-            day
-            and isinstance(source, Events)
-            and not self.restate
-            and (ended := history.ended_day(source, day))
-        ):
+        if day and not self.restate and (ended := history.ended_day(source, day)):
             results = self._ended(history, source, ended, days)
         else:
             results = self._computed(history, day, days, is_guarded=self.write and not self.restate)
@@ -165,11 +161,22 @@ class Job:
         elif day and experiment.output:
             rows = self._store(history, source, results)
             results = replace(results, history=history.before(rows)) if day == days[-1] else results
-        failed = "srm" in self.fail_on and results.srm_failed
-        check = f"the sample-ratio test failed (p = {results.srm_p_value:.2g})" if failed else None
+        check = self._failed_checks(results)
         return Outcome(label, results.rows[0]["as_of"], results, written=table, failed_check=check)
 
-    def _ended(self, history: History, source: Events, day: date, days: Sequence[date | None]) -> Results:
+    def _failed_checks(self, results: Results) -> str | None:
+        failed = []
+        if "srm" in self.fail_on and results.srm_failed:
+            failed.append(f"the sample-ratio test failed (p = {results.srm_p_value:.2g})")
+        if "guardrail" in self.fail_on and (rows := results.failed_guardrails):
+            failed.append(
+                "a guardrail is worse: " + listed([f'{row["metric"]} for "{row["variant"]}"' for row in rows])
+            )
+        return ", and ".join(failed) or None
+
+    def _ended(
+        self, history: History, source: Source[Any], day: date, days: Sequence[date | None]
+    ) -> Results:
         """The stored rows, unless they lack late rows and the tables still hold all that they held."""
         if history.awaits_late_rows(source, day):
             try:
@@ -178,7 +185,9 @@ class Job:
                 log.warning(
                     "%s: the stored rows stand, and may lack late rows. %s", history.experiment.name, error
                 )
-        return self.link.attempt(lambda warehouse: self._final(warehouse, history, day, source.last_day))
+        return self.link.attempt(
+            lambda warehouse: self._final(warehouse, history, day, source.last_day or day)
+        )
 
     def _computed(
         self, history: History, day: date | None, days: Sequence[date | None], is_guarded: bool
@@ -187,24 +196,28 @@ class Job:
         has_times = isinstance(source, Events)
         if day and is_guarded and not has_times:
             history.check_can_go_back(day)
-        # A source with no times has no end either, and looking at it day after day is peeking.
-        repeated_look = bool(day and not has_times and history.has_days_before(day))
+        earlier_looks = bool(day and history.has_days_before(min(day, source.end)))
+        # With no end to wait for, looking day after day is peeking.
+        repeated_look = earlier_looks and source.end == date.max
+        stored = history.looks(day, source.end) if day and experiment.output else None
 
         def analyze(warehouse: Warehouse) -> Results:
             from_nothing = self.full_refresh and day == days[0]
             current = source.refreshed(warehouse, from_nothing) if self.write else source
-            return analyze_source(current, warehouse, repeated_look=repeated_look)
+            return analyze_source(
+                current, warehouse, repeated_look=repeated_look, earlier_looks=earlier_looks, stored=stored
+            )
 
         results = self.link.attempt(analyze)
         if day and is_guarded and experiment.output:
-            history.check_nothing_lost(output.stamped(results), _end(source))
+            history.check_nothing_lost(output.stamped(results), source.end)
         return results
 
-    def _store(self, history: History, source: object, results: Results) -> list[Row]:
+    def _store(self, history: History, source: Source[Any], results: Results) -> list[Row]:
         experiment, rows, day = history.experiment, output.stamped(results), results.rows[0]["as_of"]
         if self.write:
             # Days after the end hold the same data, so a restatement leaves them stale.
-            onwards = self.restate and day >= _end(source)
+            onwards = self.restate and day >= source.end
             self.link.attempt(lambda warehouse: output.write(warehouse, experiment, rows, onwards))
             history.remember(rows)
             if not isinstance(source, Events) and clock.today() - day > PROMPT:

@@ -65,6 +65,14 @@ def implied_kept(experiment: Experiment, stored: Sequence[Row], present: Sequenc
     return {name: now.get(name, 0) / size for name, size in implied(stored) if size}
 
 
+def assigned(rows: Sequence[Row]) -> int:
+    """How many were randomised, as the sample-ratio test counts them."""
+    if rows[0]["assigned_control"] is None:  # format 1
+        return _units(rows)
+    by_variant = {row["variant"]: row["assigned_treatment"] for row in rows}
+    return int(rows[0]["assigned_control"] + sum(by_variant.values()))
+
+
 def _units(rows: Sequence[Row]) -> int:
     counts: dict[str, int] = {}
     for row in rows:

@@ -4,13 +4,11 @@ These rules are written once. Python runs them on arrays. scripts/generate_macro
 expressions, which gives dbt the same columns, so they may use only the NumPy functions that it lists.
 """
 
-from collections.abc import Sequence
-from types import SimpleNamespace
-from typing import Any
-
 import numpy as np
+from scipy import special
 
-from cuped_sql.notes import Note
+from cuped_sql.readout.columns import Columns as Columns
+from cuped_sql.readout.columns import first_match
 from cuped_sql.spec import OVERALL
 from cuped_sql.stats import decisions
 from cuped_sql.stats.moments import Array
@@ -19,53 +17,39 @@ SRM_THRESHOLD = 0.001
 BALANCE_THRESHOLD = 0.001  # for the whole experiment, however many metrics it has
 MOST_SWITCHERS = 0.01  # of the units
 NOTABLE_FLOOR = 1.05  # times the standard error
-
-
-class Columns(SimpleNamespace):
-    """Each attribute is a column, with NaN for NULL. The methods are all that works across rows."""
-
-    def note(self, code: str, applies: Array, **values: Array) -> None:
-        for at in np.flatnonzero(applies).tolist():
-            self.row_notes[at] += (Note(code, **{name: column[at] for name, column in values.items()}),)
-
-    def count(self, p_value: Array, family: Array) -> Array:
-        """How many p-values each row's family has."""
-        counts: Array = np.bincount(family, np.isfinite(p_value))[family].astype(int)
-        return counts
-
-    def least(self, values: Array) -> Array:
-        """Over all the rows, and NaN if none has a value."""
-        return np.full(len(values), np.fmin.reduce(values))
-
-    def corrected(self, p_value: Array, correction: str, family: Array, test: Sequence[Array] = ()) -> Array:
-        """Within each family, numbered from 0. Rows that agree in every column of `test` count as one."""
-        adjusted, tested = np.full(len(p_value), np.nan), np.isfinite(p_value)
-        for number in set(family[tested].tolist()):
-            rows = np.flatnonzero(tested & (family == number))
-            if not test:
-                adjusted[rows] = decisions.adjust(p_value[rows], correction)
-                continue
-            keys = list(zip(*(column[rows].tolist() for column in test), strict=True))
-            distinct = dict(zip(keys, p_value[rows].tolist(), strict=True))
-            found = decisions.adjust(np.array(list(distinct.values())), correction)
-            by_key = dict(zip(distinct, found.tolist(), strict=True))
-            adjusted[rows] = [by_key[key] for key in keys]
-        return adjusted
+POSTERIOR_COLUMNS = ("chance_to_win", "posterior_lift", "posterior_low", "posterior_high")
 
 
 def read_out(row: Columns) -> None:
     """`row` holds what the solve gives: see tabulate.py, and macros/solve/results.sql for dbt."""
+    _tuning(row)
     _effects(row)
     _lifts(row)
+    row.optional("has_guardrail", _worst_lifts, gives=["worst_lift"])
+    row.optional("has_prior", _posterior, gives=POSTERIOR_COLUMNS)
     correct(row)
     judge(row)
     _explain_withholding(row)
 
 
+def _tuning(row: Columns) -> None:
+    """`progress` is the experiment's size as a share of that at which the always-valid interval is tightest.
+
+    It never depends on an outcome. docs/decisions.md has the reasoning.
+    """
+    by_calendar = np.where(
+        np.isnan(row.calendar_share), decisions.OPEN_ENDED_PROGRESS, row.calendar_share * row.closed_share
+    )
+    by_units = (row.n_control + row.n_treatment) / row.planned_units
+    row.progress = np.where(np.isnan(row.planned_units), by_calendar, by_units)
+    is_final_test = row.earlier_looks & np.invert(row.running)
+    row.verdict_alpha = np.where(is_final_test, row.alpha * decisions.final_share(row.progress), row.alpha)
+
+
 def _effects(row: Columns) -> None:
     is_ok = row.solved_status == "ok"
     is_waiting = ~is_ok & (row.first_due != "")
-    row.status = _first_match((is_waiting, "waiting"), otherwise=row.solved_status)
+    row.status = first_match((is_waiting, "waiting"), otherwise=row.solved_status)
     row.note("waiting", is_waiting, day=row.first_due)
     row.conf_level = 1 - row.alpha
     # The mean of one unit, or of one cluster, would give away that unit's own value.
@@ -76,9 +60,7 @@ def _effects(row: Columns) -> None:
     row.conf_low = row.estimate - row.critical * row.std_error
     row.conf_high = row.estimate + row.critical * row.std_error
 
-    row.information = decisions.mixture_information(
-        row.n_control + row.n_treatment, row.planned_units, row.alpha
-    )
+    row.information = decisions.mixture_information(row.progress, 1, row.alpha)
     p_value_seq, critical_seq = decisions.always_valid(row.statistic, row.information, row.alpha)
     # The sequence is for large samples. With a handful of units or clusters it must not beat the t-test.
     row.p_value_seq = np.maximum(p_value_seq, row.p_value)
@@ -105,20 +87,48 @@ def _lifts(row: Columns) -> None:
     row.rel_error = row.std_error / baseline
     row.rel_control_error = row.control_error / baseline
     row.rel_correlation = np.sign(row.control_mean) * row.control_correlation
-
-    def interval(critical: Array) -> tuple[Array, Array]:
-        margin, control_margin = critical * row.rel_error, critical * row.rel_control_error
-        return decisions.fieller(row.rel_estimate, margin, control_margin, row.rel_correlation)
-
-    row.rel_conf_low, row.rel_conf_high = interval(row.critical)
-    row.rel_conf_low_seq, row.rel_conf_high_seq = interval(row.critical_seq)
+    row.rel_conf_low, row.rel_conf_high = _lift_interval(row, row.critical)
+    row.rel_conf_low_seq, row.rel_conf_high_seq = _lift_interval(row, row.critical_seq)
     row.note("no_lift", (row.status == "ok") & np.isnan(row.rel_estimate))
 
 
+def _lift_interval(row: Columns, critical: Array) -> tuple[Array, Array]:
+    margin, control_margin = critical * row.rel_error, critical * row.rel_control_error
+    return decisions.fieller(row.rel_estimate, margin, control_margin, row.rel_correlation)
+
+
+def _worst_lifts(row: Columns) -> None:
+    """The bad end of a guardrail's lift interval, at the level of its verdict and with no correction."""
+    final_critical = decisions.stricter_critical(row.critical, row.alpha, row.verdict_alpha)
+    row.verdict_critical = np.where(row.running, row.critical_seq, final_critical)
+    low, high = _lift_interval(row, row.verdict_critical)
+    row.worst_lift = np.where(_is_guardrail(row), np.where(row.better == "higher", low, high), np.nan)
+
+
+def _is_guardrail(row: Columns) -> Array:
+    """Its segment rows are for exploring, and get the verdicts of any metric."""
+    is_guardrail: Array = (row.role == "guardrail") & (row.segment == OVERALL)
+    return is_guardrail
+
+
+def _posterior(row: Columns) -> None:
+    row.lift_variance = decisions.ratio_variance(
+        row.rel_estimate, row.rel_error, row.rel_control_error, row.rel_correlation
+    )
+    row.posterior_lift, row.posterior_sd = decisions.posterior(
+        row.rel_estimate, row.lift_variance, row.prior_mean, row.prior_sd
+    )
+    row.posterior_low = row.posterior_lift - row.normal_critical * row.posterior_sd
+    row.posterior_high = row.posterior_lift + row.normal_critical * row.posterior_sd
+    row.posterior_gain = np.where(row.better == "higher", 1, -1) * row.posterior_lift / row.posterior_sd
+    row.chance_to_win = special.ndtr(row.posterior_gain)
+
+
 def correct(row: Columns) -> None:
-    """The overall rows are one family of comparisons, and the segment rows another."""
+    """The overall rows of each role are one family of comparisons, and all the segment rows another."""
     is_overall = row.segment == OVERALL
-    row.family = np.where(is_overall, 0, 1)
+    of_role = np.where(row.role == "primary", 0, np.where(row.role == "guardrail", 1, 2))
+    row.family = np.where(is_overall, of_role, 3)
     row.comparisons = row.count(row.p_value, row.family)
     row.p_value_adj = row.corrected(row.p_value, row.correction, row.family)
     row.p_value_seq_adj = row.corrected(row.p_value_seq, row.correction, row.family)
@@ -128,8 +138,9 @@ def correct(row: Columns) -> None:
     # Metrics that share their covariates repeat one balance test, which shows in its first digits.
     row.overall_balance = np.where(is_overall, row.balance_p_value, np.nan)
     row.balance_digits = np.floor(1e5 * np.log(row.balance_p_value + 1e-300))
+    row.balance_family = np.where(is_overall, 0, 1)
     row.balance_p_value_adj = row.corrected(
-        row.overall_balance, "bonferroni", row.family, test=[row.variant, row.balance_digits]
+        row.overall_balance, "bonferroni", row.balance_family, test=[row.variant, row.balance_digits]
     )
 
 
@@ -138,24 +149,29 @@ def judge(row: Columns) -> None:
     high = np.where(row.running, row.conf_high_seq, row.conf_high)
     p_value = np.where(row.running, row.p_value_seq_adj, row.p_value_adj)
     row.worst_balance = row.least(row.balance_p_value_adj)
-    row.cause = _first_match(
+    row.cause = first_match(
         (row.switcher_share > MOST_SWITCHERS, "switchers"),
         (row.srm_p_value < SRM_THRESHOLD, "sample_ratio"),
         (row.worst_balance < BALANCE_THRESHOLD, "balance"),
         (row.stalled_on != "", "stalled"),
         otherwise="",
     )
-    row.withheld_because = _first_match((row.cause == "", None), otherwise=row.cause)
+    row.withheld_because = first_match((row.cause == "", None), otherwise=row.cause)
     is_withheld = row.cause != ""
-    row.verdict = _first_match(
+    is_gain = np.where(row.better == "higher", low, -high) > 0
+    is_within_margin = np.where(row.better == "higher", -row.worst_lift, row.worst_lift) < row.margin
+    # A clear gain is no loss, even where the control's mean is too near 0 to give a lift.
+    is_safe = is_within_margin | (_is_guardrail(row) & is_gain & (p_value < row.verdict_alpha))
+    row.verdict = first_match(
         (row.status != "ok", "no_estimate"),
         (is_withheld, "withheld"),
+        (is_safe, "safe"),
         (~((low > 0) | (high < 0)), "unclear"),
-        (p_value >= row.alpha, "borderline"),
-        ((low > 0) == (row.better == "higher"), "better"),
+        (p_value >= row.verdict_alpha, "borderline"),
+        (is_gain, "better"),
         otherwise="worse",
     )
-    row.heterogeneity_verdict = _first_match(
+    row.heterogeneity_verdict = first_match(
         (row.segment == OVERALL, None),
         (np.isnan(row.heterogeneity_p_value_adj), "no_estimate"),
         (is_withheld, "withheld"),
@@ -173,10 +189,3 @@ def _explain_withholding(row: Columns) -> None:
     for cause in "switchers", "sample_ratio", "balance":
         row.note(f"withheld_{cause}", row.cause == cause)
     row.note("withheld_stalled", row.stalled_on != "", day=row.stalled_on)
-
-
-def _first_match(*cases: tuple[Array, str | None], otherwise: Any) -> Array:
-    labels: Array = np.array(otherwise, object) if isinstance(otherwise, str) else otherwise
-    for condition, label in reversed(cases):
-        labels = np.where(condition, np.array(label, object), labels)
-    return labels

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 from cuped_sql.moments.guards import match_variant
 from cuped_sql.notes import Note
 from cuped_sql.readout.rules import BALANCE_THRESHOLD, SRM_THRESHOLD
-from cuped_sql.spec import Experiment
+from cuped_sql.spec import OVERALL, Experiment
 
 Row = dict[str, Any]
 Key = TypeVar("Key")
@@ -51,6 +51,12 @@ ADDED_COLUMNS = {
     **typed(int, "comparisons assigned_control assigned_treatment"),
     **typed(float, "conf_low_unadjusted conf_high_unadjusted balance_p_value_adj heterogeneity_p_value_adj"),
     **typed(str, "heterogeneity_verdict withheld_because"),
+    **typed(str, "role decision decision_reason"),
+    **typed(float, "margin worst_lift verdict_alpha mde"),
+    "days_remaining": int,
+    "ended": bool,
+    **typed(date, "planned_end first_end"),
+    **typed(float, "chance_to_win posterior_lift posterior_low posterior_high srm_segment_p_value quantile"),
 }
 COLUMNS = FIRST_COLUMNS | ADDED_COLUMNS
 
@@ -132,6 +138,17 @@ class Readout(Table):
     @property
     def srm_failed(self) -> bool:
         return self.srm_p_value is not None and self.srm_p_value < SRM_THRESHOLD
+
+    @property
+    def decisions(self) -> dict[str, str]:
+        """By variant. It is empty if no metric is primary."""
+        return {row["variant"]: row["decision"] for row in self.rows if row["decision"]}
+
+    @property
+    def failed_guardrails(self) -> list[Row]:
+        """The overall rows on which a guardrail is worse."""
+        guardrails = (row for row in self.rows if row["role"] == "guardrail" and row["segment"] == OVERALL)
+        return [row for row in guardrails if row["verdict"] == "worse"]
 
     @property
     def unbalanced_metrics(self) -> list[str]:

@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from typing import Generic, Self, TypeVar
 
+from cuped_sql import clock
 from cuped_sql.errors import Place, RejectedError, SpecError
 from cuped_sql.notes import Note
 from cuped_sql.spec import Experiment
@@ -81,9 +82,25 @@ class Source(ABC, Generic[Spec]):
         return self.as_of
 
     @property
+    def end(self) -> date:
+        """The experiment's last day, or `date.max` if it has none."""
+        end = getattr(self.spec, "end", None)
+        return date.fromisoformat(end) if end else date.max
+
+    @property
+    def timezone(self) -> str:
+        return getattr(self.spec, "timezone", "UTC")
+
+    @property
+    def data_day(self) -> date:
+        """The last whole day of the experiment that the data can hold."""
+        yesterday = clock.today(self.timezone) - timedelta(days=1)
+        return min(self.as_of or yesterday, yesterday, self.end)
+
+    @property
     def running(self) -> bool:
         """Whether the source knows this to be a look before the experiment's end."""
-        return False
+        return self.data_day < self.end < date.max
 
 
 def described(

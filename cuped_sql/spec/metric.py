@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from cuped_sql import limits
-from cuped_sql.errors import Place
+from cuped_sql.errors import Place, Problem
 from cuped_sql.spec import rules
 from cuped_sql.spec.design import WINSORIZE, Winsorize
 from cuped_sql.spec.names import ColumnSpec
@@ -50,8 +50,23 @@ class Metric(Record):
         rules.number(0), "For a guardrail, the relative loss that is tolerated.", changes_estimate=False
     )
     mde: float | None = key(
-        rules.number(0), "The relative effect that the experiment is meant to detect.", changes_estimate=False
+        rules.number(0),
+        "The relative effect that the experiment is meant to detect.",
+        changes_estimate=False,
+        dbt_refuses="days_remaining needs Python. Remove it, or give this input to cuped-sql run.",
     )
+
+    def _clashes(self) -> Iterator[Problem]:
+        if self.role == "guardrail" and self.margin is None:
+            yield Problem(
+                ("margin",), "a guardrail needs the relative loss that is tolerated. Add it, as 0.02 for 2%."
+            )
+        elif self.role != "guardrail" and self.margin is not None:
+            yield Problem(("margin",), "only a guardrail has a margin. Add role: guardrail, or remove it.")
+        elif self.margin and self.margin >= 1 and self.better == "higher":
+            yield Problem(
+                ("margin",), "this tolerates losing all of the metric. Write a fraction, as 0.02 for 2%."
+            )
 
     @property
     def caps(self) -> Winsorize | None:

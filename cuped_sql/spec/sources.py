@@ -48,22 +48,29 @@ PATH = Rule(lambda path: TEXT.parse(os.fspath(path) if isinstance(path, os.PathL
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableSource(Record):
+class UnitSource(Record):
+    """One row per unit, and no times."""
+
+    end: str | None = key(rules.DAY, "The experiment's last day.", changes_estimate=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableSource(UnitSource):
     table: str = key(TEXT, "A table or view with one row per unit.", REQUIRED)
 
 
 @dataclass(frozen=True, kw_only=True)
-class QuerySource(Record):
+class QuerySource(UnitSource):
     query: str = key(TEXT, "A select that gives one row per unit.", REQUIRED)
 
 
 @dataclass(frozen=True, kw_only=True)
-class FrameSource(Record):
+class FrameSource(UnitSource):
     frame: Any = key(Rule(_frame, {"not": {}}), "A data frame, in Python.", REQUIRED, changes_estimate=False)
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileSource(Record):
+class FileSource(UnitSource):
     file: str = key(PATH, "A path or a pattern.", REQUIRED)
     delimiter: str | None = key(_mark(*",;\t|:~^ "), "What separates the fields.", changes_estimate=False)
     skip: int | None = key(
@@ -87,7 +94,7 @@ class FileSource(Record):
         return bool(PARQUET_NAME.search(self.file))
 
     def _clashes(self) -> Iterator[Problem]:
-        options = [name for name in self.to_dict() if name != "file"]
+        options = [name for name in self.to_dict() if name in FILE_OPTIONS]
         if options and self.file.lower().endswith((".parquet", ".pq")):
             yield Problem((options[0],), "this is for CSV files, and Parquet needs none. Remove it.")
         elif self.thousands == (self.decimal or "."):
@@ -107,7 +114,7 @@ def _shorthand(value: Any) -> Record:
     return FileSource(file=name) if FILE_NAME.search(name) else TableSource(table=name)
 
 
-FILE_OPTIONS = [name for name in FileSource.declared() if name != "file"]
+FILE_OPTIONS = [name for name in FileSource.declared() if name not in ("file", "end")]
 SOURCE = rules.either(
     Rule(_shorthand, TEXT.schema),
     assignments=RawSource.rule(),

@@ -5,6 +5,11 @@ from scipy import special
 
 from cuped_sql.stats.moments import Array
 
+# With no planned size, the sequence is always read at this multiple of the size where it is tightest. At 5%
+# that is a constant 3.24 standard errors, which holds while the experiment grows a thousandfold.
+OPEN_ENDED_PROGRESS = 10.0
+SPENDING_RATE = 0.4  # see final_share
+
 
 def two_sided(statistic: Array, df: Array) -> Array:
     p_value: Array = 2 * special.stdtr(df, -np.abs(statistic))
@@ -30,7 +35,7 @@ def fieller(ratio: Array, margin: Array, control_margin: Array, correlation: Arr
     return (ratio - cross - half_width) / room, (ratio - cross + half_width) / room
 
 
-def mixture_information(units: Array, planned_units: Array, alpha: Array) -> Array:
+def mixture_information(units: Array, planned_units: Array | float, alpha: Array) -> Array:
     """n rho^2 of the asymptotic confidence sequence (Waudby-Smith et al. 2024), tuned to `planned_units`."""
     information: Array = units * (np.log(1 - 2 * np.log(alpha)) - 2 * np.log(alpha)) / planned_units
     return information
@@ -41,6 +46,41 @@ def always_valid(statistic: Array, information: Array, alpha: Array) -> tuple[Ar
     stretch = 2 * (information + 1) / information
     p_value = np.minimum(np.sqrt(information + 1) * np.exp(-(statistic**2) / stretch), 1)
     return p_value, np.sqrt(stretch * np.log(np.sqrt(information + 1) / alpha))
+
+
+def final_share(progress: Array) -> Array:
+    """The share of alpha that daily looks at that sequence leave for a final test.
+
+    `progress` is the final size over the one that the sequence is tuned to. The formula lies below the exact
+    share for up to 365 looks, which tests/stats/test_looks.py finds by numerical integration.
+    """
+    share: Array = 1 / np.sqrt(1 + SPENDING_RATE * progress)
+    return share
+
+
+def stricter_critical(critical: Array, alpha: Array, level: Array) -> Array:
+    """From the critical t at `alpha`, that at a somewhat smaller `level`, with no quantile function.
+
+    It is one Newton step on the log of the normal tail. That is concave, so the step errs on the wide side.
+    """
+    mills_ratio = alpha * (np.pi / 2) ** 0.5 * np.exp(np.minimum(critical**2 / 2, 50))
+    stricter: Array = critical + np.log(alpha / level) * mills_ratio
+    return stricter
+
+
+def ratio_variance(ratio: Array, error: Array, control_error: Array, correlation: Array) -> Array:
+    """The delta method. The errors are shares of the control's mean, as for `fieller`."""
+    variance: Array = (
+        error**2 - 2 * ratio * correlation * error * control_error + (ratio * control_error) ** 2
+    )
+    return variance
+
+
+def posterior(estimate: Array, variance: Array, prior_mean: Array, prior_sd: Array) -> tuple[Array, Array]:
+    """The mean and standard deviation, under a normal prior."""
+    variance = np.maximum(variance, 0)
+    weight = prior_sd**2 / (prior_sd**2 + variance)
+    return prior_mean + weight * (estimate - prior_mean), np.sqrt(weight * variance)
 
 
 def adjust(p: Array, correction: str) -> Array:

@@ -1,16 +1,18 @@
 """Sample size and power, and the false-positive rate of re-randomised data."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from cuped_sql.stats.decisions import critical
+from cuped_sql.stats.decisions import always_valid, critical, final_share
 from cuped_sql.stats.moments import Array
 
 MOST_UNITS = 2**62
 Z_95 = 1.96
+USUAL_POWER = 0.8
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,93 @@ class Design:
         df = sum(1 / n for n in sizes) ** 2 / sum(1 / (n**2 * (n - 1)) for n in sizes)  # Welch-Satterthwaite
         t = float(critical(np.array(df), self.alpha))
         return t * (1 - 1 / (4 * df)), math.sqrt(1 + t**2 / (2 * df))
+
+
+def corrected_level(
+    alpha: float, comparisons: Array | int, correction: str, final_after_looks: bool
+) -> Array:
+    """The two-sided level that one effect must reach, if it is the only real one among its family's.
+
+    `comparisons` is the family's metrics times the variants other than control. For a guardrail to be safe
+    it is 1. Holm and Benjamini-Hochberg start at Bonferroni's level.
+    """
+    share = final_share(np.array(1.0)) if final_after_looks else 1.0
+    level: Array = alpha * share / np.where(correction == "none", 1, comparisons)
+    return level
+
+
+def chance_to_ship(
+    gains: Sequence[float],
+    headrooms: Sequence[float],
+    alpha: float,
+    correction: str,
+    *,
+    treatments: int = 1,
+    daily_looks: bool = True,
+) -> float:
+    """The power of the whole rule for one variant, with metrics taken as independent and samples as large.
+
+    `gains` has each primary's true gain, and `headrooms` each guardrail's margin less its true loss. Both are
+    in standard errors at the end.
+    """
+    comparisons = len(gains) * treatments
+    to_win = _normal_critical(corrected_level(alpha, comparisons, correction, daily_looks))
+    # Once one primary is better, a stepwise correction is milder on the next, which may be worse.
+    rest = comparisons if correction == "bonferroni" else max(1, comparisons - 1)
+    to_lose = _normal_critical(corrected_level(alpha, rest, correction, daily_looks))
+    better, worse = special.ndtr(np.array(gains) - to_win), special.ndtr(-np.array(gains) - to_lose)
+    some_better_none_worse = np.prod(1 - worse) - np.prod(1 - worse - better)
+    to_be_safe = _normal_critical(corrected_level(alpha, 1, correction, daily_looks))
+    return float(some_better_none_worse * np.prod(special.ndtr(np.array(headrooms) - to_be_safe)))
+
+
+def units_to_ship(
+    gains: Sequence[float],
+    headrooms: Sequence[float],
+    alpha: float,
+    correction: str,
+    *,
+    power: float = USUAL_POWER,
+    treatments: int = 1,
+    daily_looks: bool = True,
+) -> int | None:
+    """The fewest units at which `chance_to_ship` reaches `power`; None if no number of them would.
+
+    Here `gains` and `headrooms` are in the standard errors of one unit: those at n units, times sqrt(n).
+    """
+    low, high = 1, MOST_UNITS
+    while low < high:
+        middle = (low + high) // 2
+        at_middle = ([each * math.sqrt(middle) for each in sizes] for sizes in (gains, headrooms))
+        gain, headroom = at_middle
+        chance = chance_to_ship(
+            gain, headroom, alpha, correction, treatments=treatments, daily_looks=daily_looks
+        )
+        low, high = (low, middle) if chance >= power else (middle + 1, high)
+    return low if low < MOST_UNITS else None
+
+
+def growth_to_detect(effect: Array, level: Array, power: float = USUAL_POWER) -> Array:
+    """How many times its present size an experiment must be. `effect` is in present standard errors."""
+    growth: Array = ((_normal_critical(level) + special.ndtri(power)) / effect) ** 2
+    return growth
+
+
+def growth_to_detect_while_running(
+    effect: Array, level: Array, information: Array, information_grows: bool, power: float = USUAL_POWER
+) -> Array:
+    """The same for the always-valid test. If its boundary moves with the size, a few rounds settle it."""
+    growth = np.ones_like(effect)
+    for _ in range(30 if information_grows else 1):
+        _, boundary = always_valid(effect, information * growth, level)
+        needed = ((boundary + special.ndtri(power)) / effect) ** 2
+        growth = np.sqrt(growth * needed)
+    return np.asarray(needed)
+
+
+def _normal_critical(level: Array) -> Array:
+    value: Array = -special.ndtri(level / 2)
+    return value
 
 
 def random_splits(random: np.random.Generator, buckets: int, weights: Array, splits: int) -> Array:

@@ -1,4 +1,4 @@
-{#- Generic tests for a table of units. Each gives the rows that fail. -#}
+{#- Generic tests for a table of units, and one for results. Each gives the rows that fail. -#}
 
 {% test one_row_per_unit(model, column_name) %}
 {%- set d = cuped_sql._dialect(adapter.type()) %}
@@ -40,4 +40,11 @@ having count(*) > 1 or count({{ unit }}) = 0
   'metrics': {'balance': {'value': {'sql': '0'}, 'covariates': covariates}},
 }) %}
 {{ cuped_sql._failed_checks_query(d, plan, method, 'balance_p_value', threshold) }}
+{% endtest %}
+
+
+{% test no_guardrail_worse(model) %}
+select experiment, metric, variant, rel_estimate, worst_lift, margin
+from {{ model }}
+where role = 'guardrail' and segment = 'all' and verdict = 'worse'
 {% endtest %}

@@ -16,7 +16,7 @@ macros:
       | Argument | Meaning |
       |---|---|
       | `variant`, `control` | Required. The column of variants, and the value that the others are compared with. |
-      | `metrics` | Required. By name, each with `value`, `per`, `covariates`, `missing`, `winsorize` and `better`. |
+      | `metrics` | Required. By name, each with `value`, `per`, `covariates`, `missing`, `winsorize`, `better`, `role` and `margin`. |
       | `unit` | The id column, to check that each unit is on one row. `'row'` if the rows have none. |
       | `segments` | Columns whose values each get a fit. |
       | `allocation` | Planned weight by variant, or a list of `from` and `weights`. Turns on the sample-ratio test. |
@@ -25,8 +25,11 @@ macros:
       | `se_type` | `auto` (default: Welch with a floor for skew at uneven splits), `welch` or `classical`. |
       | `alpha` | Default 0.05. |
       | `correction` | `holm` (default), `bh`, `bonferroni` or `none`. |
-      | `planned_units` | Where the always-valid interval is tightest. Default 100000. |
-      | `running` | True while the experiment is still looked at daily: verdicts then use the always-valid columns. By default the input's `cuped_running`, or else false. |
+      | `planned_units` | Where the always-valid interval is tightest. By default it follows `start` and `end`. |
+      | `prior` | A normal prior on the lift, with `sd` and `mean` (default 0). Gives `chance_to_win` and the posterior. |
+      | `start`, `end` | The experiment's first and last day, fixed before it begins. |
+      | `earlier_looks` | True if results were read before the end. The final test then gets only what those looks left of `alpha`. |
+      | `running` | True while the experiment is still looked at daily: verdicts then use the always-valid columns. By default the input's `cuped_running`, or else true until `end`, or else false. |
       | `name`, `as_of` | Copied to the columns `experiment` and `as_of`. |
     arguments:
       - name: source
@@ -89,3 +92,8 @@ macros:
       - {name: covariates, type: any, description: Numeric columns fixed before assignment.}
       - {name: threshold, type: any, description: A p-value below this fails. Default 0.001.}
       - {name: strata, type: any, description: As in analyze.}
+
+  - name: test_no_guardrail_worse
+    description: Fails for each guardrail whose overall verdict is `worse`.
+    arguments:
+      - {name: model, type: relation, description: A model of results.}

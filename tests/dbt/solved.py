@@ -14,13 +14,17 @@ from tests.support.checks import SPEC, analyze, differences, keyed
 _ENVIRONMENT.globals.update(
     local_md5=lambda text: hashlib.md5(text.encode()).hexdigest(),
     modules=SimpleNamespace(
-        datetime=datetime, re=re, pytz=SimpleNamespace(all_timezones_set=zoneinfo.available_timezones())
+        datetime=datetime,
+        re=re,
+        pytz=SimpleNamespace(all_timezones_set=zoneinfo.available_timezones(), utc=datetime.UTC),
     ),
 )
 
 # These go through a distribution function, which SQL integrates numerically.
 INTEGRATED = [name for name in cs.Results.columns if "p_value" in name or "conf_" in name]
 UNIT_FREE = ["statistic", "rel_estimate", "variance_reduction"]
+# Only Python says where a failed split lies.
+LOCATING_NOTES = re.compile(r",?split_fails_\w+")
 
 
 def described(table, names=()):
@@ -69,7 +73,9 @@ def assert_equal_rows(rows, expected, rel=1e-8):
         assert list(row) == list(wanted)
         margin = rel * min(wanted["std_error"] or 1e-2, 1e-2)
         exact = {name: value for name, value in wanted.items() if name not in [*INTEGRATED, "notes"]}
-        wrong = differences(row, {name: exact.pop(name) for name in UNIT_FREE}, rel, rel / 100)
+        exact["note_codes"] = LOCATING_NOTES.sub("", wanted["note_codes"] or "").lstrip(",") or None
+        wrong = differences(row, {"chance_to_win": exact.pop("chance_to_win")}, 0, 1e-7)
+        wrong |= differences(row, {name: exact.pop(name) for name in UNIT_FREE}, rel, rel / 100)
         wrong |= differences(row, exact, rel, margin)
         for name in INTEGRATED:
             if row[name] is None and abs(wanted[name] or 0) > 1e90:

@@ -46,7 +46,14 @@ def row(estimate=2.0, error=0.5, baseline=10.0, **given):
 def failed(status, **given):
     key = {"metric": "revenue", "segment": "all", "segment_value": "all", "variant": "new", "control": "old"}
     counts = {"n_control": 5000, "n_treatment": 5000}
-    return {**dict.fromkeys(cs.Results.columns), **key, **counts, "status": status, **given}
+    return {
+        **dict.fromkeys(cs.Results.columns),
+        **key,
+        **counts,
+        "role": "secondary",
+        "status": status,
+        **given,
+    }
 
 
 @np.errstate(all="ignore")
@@ -65,6 +72,7 @@ def results(*rows, better="higher", spec=None, running=False, notes=(), **given)
     vars(columns).update(alpha=experiment.alpha, conf_level=1 - experiment.alpha, estimator="cuped")
     vars(columns).update(assigned_control=50_000, assigned_treatment=50_000, se_type="auto")
     vars(columns).update(switcher_share=0, stalled_on="")
+    vars(columns).update(verdict_alpha=experiment.alpha, ended=not running)
     columns.srm_p_value = np.full(len(rows), np.fmin.reduce(columns.srm_p_value))
     chosen = columns.p_value_adj
     rules.correct(columns)

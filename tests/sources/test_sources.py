@@ -160,7 +160,9 @@ def test_the_columns_do_not_change_with_the_options(duck):
         se_type conf_level status notes verdict better running p_value_seq_adj rel_conf_low_seq
         rel_conf_high_seq metric_hash note_codes correction comparisons assigned_control assigned_treatment
         conf_low_unadjusted conf_high_unadjusted balance_p_value_adj heterogeneity_p_value_adj
-        heterogeneity_verdict withheld_because
+        heterogeneity_verdict withheld_because role decision decision_reason margin worst_lift verdict_alpha
+        mde days_remaining ended planned_end first_end chance_to_win posterior_lift posterior_low
+        posterior_high srm_segment_p_value quantile
     """
     for spec in {"metrics": {"y": {}}}, GAPS | {"cluster": "store"}, {"segments": ["user_id"]}:
         assert {tuple(row) for row in analyze(duck, shop_table(duck), **spec)} == {tuple(columns.split())}

@@ -51,7 +51,8 @@ def test_a_control_with_leading_zeros_finds_its_own_variant():
 
 @pytest.mark.parametrize("typed", ["100000", "1e5", "100_000", "'100000'", "+1.0E+5", "0100000"])
 def test_numbers(typed):
-    assert load(f"{CLEAN}planned_units: {typed}\nalpha: .1").to_dict() == load(f"{CLEAN}alpha: 0.1").to_dict()
+    spec = load(f"{CLEAN}planned_units: {typed}\nalpha: .1")
+    assert (spec.planned_units, spec.alpha) == (100_000, 0.1)
 
 
 @pytest.mark.parametrize("typed", ["0,05", "5%", ".nan", "1e999", "9" * 5000], ids=lambda text: text[:8])

@@ -21,7 +21,7 @@ def analyze(
     data, *, variant, control, metrics, segments=(), strata=None, cluster=None, allocation=None, **options
 ):
     """Result rows by (metric, segment, segment_value, variant). The keywords are the spec's, names only."""
-    options = {"estimator": "cuped", "alpha": 0.05, "correction": "holm", "planned_units": 100_000} | options
+    options = {"estimator": "cuped", "alpha": 0.05, "correction": "holm", "planned_units": None} | options
     asked = options.get("se_type") or "auto"
     options["se_type"] = asked if asked not in ("auto", "welch") else "cr2" if cluster else "welch"
     data = pd.DataFrame(data).dropna(subset=[variant])
@@ -427,7 +427,9 @@ def lift(fit, estimate, of_effect, quantile, extra):
 
 
 def always_valid(estimate, se, n, alpha, planned_units):
-    spent = n * (-2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))) / planned_units
+    spent = (n / planned_units if planned_units else 10) * (
+        -2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))
+    )
     half = se * np.sqrt(2 * (spent + 1) / spent * np.log(np.sqrt(spent + 1) / alpha))
     p_value = np.sqrt(spent + 1) * np.exp(-((estimate / se) ** 2) * spent / (2 * (spent + 1)))
     return {"p_value_seq": min(p_value, 1), "conf_low_seq": estimate - half, "conf_high_seq": estimate + half}

@@ -68,3 +68,39 @@
   {% endif %}
   {% do return(rule) %}
 {% endmacro %}
+
+
+{#- A metric's part in the decision, as in cuped_sql/spec/metric.py. -#}
+{% macro _read_role(place, metric) %}
+  {% if metric.role == 'guardrail' and not metric.margin %}
+    {% do cuped_sql._refuse(place ~ '.margin', 'a guardrail needs the relative loss that is tolerated. Add it, as 0.02 for 2%.') %}
+  {% elif metric.role != 'guardrail' and metric.margin %}
+    {% do cuped_sql._refuse(place ~ '.margin', 'only a guardrail has a margin. Add role: guardrail, or remove it.') %}
+  {% elif metric.margin and metric.margin >= 1 and metric.better == 'higher' %}
+    {% do cuped_sql._refuse(place ~ '.margin', 'this tolerates losing all of the metric. Write a fraction, as 0.02 for 2%.') %}
+  {% endif %}
+  {% do return({'role': metric.role or 'secondary', 'margin_percent': '%g' | format(100 * (metric.margin or 0))}) %}
+{% endmacro %}
+
+
+{#- Where this look stands, as in cuped_sql/readout/looks.py. A day is over once it is past in UTC. -#}
+{% macro _read_calendar(spec) %}
+  {% if not spec.end %}
+    {% if spec.start %}{% do cuped_sql._refuse('start', 'this tunes the always-valid interval together with end. Add end, or remove it.') %}{% endif %}
+    {% do return({'ended': not spec.running, 'calendar_share': none}) %}
+  {% elif spec.start and spec.start > spec.end %}
+    {% do cuped_sql._refuse('start', spec.start ~ ' is after end, ' ~ spec.end ~ '. Correct one of them.') %}
+  {% endif %}
+  {% set number = {} %}
+  {% for key in ['start', 'end', 'as_of'] if spec[key] %}
+    {% do number.update({key: modules.datetime.date(*spec[key].split('-') | map('int')).toordinal()}) %}
+  {% endfor %}
+  {% set yesterday = modules.datetime.datetime.now(modules.pytz.utc).toordinal() - 1 %}
+  {% set day = [number.get('as_of', yesterday), yesterday, number.end] | min %}
+  {% set running = day < number.end if spec.running is none else spec.running %}
+  {% do return({
+    'running': running,
+    'ended': day == number.end or not running,
+    'calendar_share': (day - number.start + 1) / (number.end - number.start + 1) if spec.start and number.start <= day else none,
+  }) %}
+{% endmacro %}

@@ -2,9 +2,13 @@
     cuped_sql/moments/plan.py's, and the method is the arguments in their plain form. -#}
 {% macro _read_spec(d, input, arguments) %}
   {% set schemas = cuped_sql._schemas() %}
-  {% set keys = dict(schemas.experiment.properties, as_of=schemas.day, running=schemas.flag) %}
+  {% set keys = dict(schemas.experiment.properties, as_of=schemas.day, start=schemas.day, end=schemas.day, running=schemas.flag, earlier_looks=schemas.flag) %}
   {% set spec = cuped_sql._checked({'properties': keys, 'required': ['variant', 'control', 'metrics']}, arguments) %}
-  {% do spec.update(cuped_sql._read_allocation(spec), planned_units=spec.planned_units or 100000) %}
+  {% do spec.update(cuped_sql._read_allocation(spec)) %}
+  {% set marker = cuped_sql._marker(d, input, 'cuped_running') if spec.running is none else none %}
+  {% do spec.update(cuped_sql._read_calendar(spec)) %}
+  {% set roles = spec.metrics.values() | map(attribute='role') | list %}
+  {% do spec.update(has_primary='primary' in roles, has_guardrail='guardrail' in roles, has_prior=spec.prior is not none) %}
 
   {% set switched = cuped_sql._marker(d, input, 'cuped_switched') %}
   {% set plan = {
@@ -17,7 +21,7 @@
     'cluster': spec.cluster and cuped_sql._id_column(d, input, 'cluster', spec.cluster),
     'strata': cuped_sql._read_strata(d, input, spec),
     'period': cuped_sql._read_period(d, input, spec),
-    'running': cuped_sql._marker(d, input, 'cuped_running') if spec.running is none else none,
+    'running': marker,
     'segments': [],
     'categories': [],
     'metrics': [],
@@ -51,6 +55,7 @@
 {% macro _read_metric(d, input, name, spec, categories) %}
   {% set place = 'metrics.' ~ name %}
   {% set metric = dict(spec, name=name, outcomes=[], covariates=[], categories=[]) %}
+  {% do metric.update(cuped_sql._read_role(place, spec)) %}
   {% for key, column in [('value', spec.value or name), ('per', spec.per)] if column %}
     {% do metric.outcomes.append(cuped_sql._column(d, input, place ~ '.' ~ key, column, numeric=true)) %}
   {% endfor %}

@@ -1,6 +1,7 @@
-{#- Written by scripts/generate_macros.py from cuped_sql/readout/rules.py. Do not edit. -#}
+{#- Written by scripts/generate_macros.py from cuped_sql/readout/rules.py and decision.py. Do not edit. -#}
 {% macro _readout_select(d, method, untested) -%}
 {%- set notes = cuped_sql._finished_notes(d, [('waiting', "(not coalesce(solved_status = 'ok', false)) and first_due <> ''", {'day': 'first_due'}), ('covariate_left_out', "solved_status = 'ok' and unused_covariates <> ''", {'columns': 'unused_covariates'}), ('borrowed_variance', "solved_status = 'ok' and borrowed_variance = 1", {}), ('variance_floor', 'floor_factor > ' ~ cuped_sql._float_literal(d, 1.05), {'percent': 'floor(100 * floor_factor - ' ~ cuped_sql._float_literal(d, 99.5) ~ ')'}), ('no_lift', "status = 'ok' and (rel_estimate is null)", {}), ('withheld_switchers', "cause = 'switchers'", {}), ('withheld_sample_ratio', "cause = 'sample_ratio'", {}), ('withheld_balance', "cause = 'balance'", {}), ('withheld_stalled', "stalled_on <> ''", {'day': 'stalled_on'})]) -%}
+{%- set no_number = d.double.format('null') -%}
 cuped_readout_1 as {{ d.step_hint }}(
   select *,
     case when solved_status = 'ok' then balance_tail end as balance_p_value
@@ -9,42 +10,50 @@ cuped_readout_1 as {{ d.step_hint }}(
 cuped_readout_2 as {{ d.step_hint }}(
   select *,
     case when segment = 'all' then balance_p_value end as overall_balance,
-    floor({{ cuped_sql._float_literal(d, 100000.0) }} * ln(balance_p_value + {{ cuped_sql._float_literal(d, 1e-300) }})) as balance_digits
+    floor({{ cuped_sql._float_literal(d, 100000.0) }} * ln(balance_p_value + {{ cuped_sql._float_literal(d, 1e-300) }})) as balance_digits,
+    case when (planned_units is null) then case when (calendar_share is null) then {{ cuped_sql._float_literal(d, 10.0) }} else calendar_share * closed_share end else (n_control + n_treatment) / nullif(planned_units, 0) end as progress
   from cuped_readout_1
 ),
 cuped_readout_3 as {{ d.step_hint }}(
   select *,
-    case when segment = 'all' then 0 else 1 end as family,
+    case when segment = 'all' then 0 else 1 end as balance_family,
     {% if 'overall_balance' in untested %}overall_balance{% else %}case when overall_balance is not null then 1 end / nullif(cast(count(overall_balance) {{ cuped_sql._group_window(d, 'variant, balance_digits') }} as {{ d.types.double }}), 0){% endif %} as share_7737779c,
-    (n_control + n_treatment) * (ln(1 - 2 * ln(alpha)) - 2 * ln(alpha)) / nullif(planned_units, 0) as information,
+    progress * (ln(1 - 2 * ln(alpha)) - 2 * ln(alpha)) / nullif(1, 0) as information,
     estimate / nullif(std_error, 0) as statistic
   from cuped_readout_2
 ),
 cuped_readout_4 as {{ d.step_hint }}(
   select *,
-    {% if 'overall_balance' in untested %}overall_balance{% else %}{{ cuped_sql._scaled_p_value(d, 'bonferroni', 'overall_balance', 'family', 'share_7737779c') }}{% endif %} as scaled_8955167c,
+    {% if 'overall_balance' in untested %}overall_balance{% else %}{{ cuped_sql._scaled_p_value(d, 'bonferroni', 'overall_balance', 'balance_family', 'share_7737779c') }}{% endif %} as scaled_5febd411,
+    case when sqrt(2 * (information + 1) / nullif(information, 0) * ln(sqrt(information + 1) / nullif(alpha, 0))) + critical is not null then greatest(sqrt(2 * (information + 1) / nullif(information, 0) * ln(sqrt(information + 1) / nullif(alpha, 0))), critical) end as critical_seq,
+    case when earlier_looks and (not coalesce(running, false)) then alpha * (1 / nullif(sqrt(1 + {{ cuped_sql._float_literal(d, 0.4) }} * progress), 0)) else alpha end as verdict_alpha,
     sqrt(information + 1) * case when (0 - power(statistic, 2)) / nullif(2 * (information + 1) / nullif(information, 0), 0) < -700 then 0 else exp((0 - power(statistic, 2)) / nullif(2 * (information + 1) / nullif(information, 0), 0)) end as part_6ab9caa0,
-    case when solved_status = 'ok' then heterogeneity_tail end as heterogeneity_p_value
+    case when solved_status = 'ok' then heterogeneity_tail end as heterogeneity_p_value,
+    std_error / nullif(case when critical * control_error < abs(control_mean) then abs(control_mean) end, 0) as rel_error,
+    estimate / nullif(case when critical * control_error < abs(control_mean) then abs(control_mean) end, 0) as rel_estimate,
+    sign(control_mean) * control_correlation as rel_correlation,
+    control_error / nullif(case when critical * control_error < abs(control_mean) then abs(control_mean) end, 0) as rel_control_error
   from cuped_readout_3
 ),
 cuped_readout_5 as {{ d.step_hint }}(
   select *,
-    {% if 'overall_balance' in untested %}overall_balance{% else %}{{ cuped_sql._monotone_p_value(d, 'bonferroni', 'overall_balance', 'family', 'scaled_8955167c') }}{% endif %} as balance_p_value_adj,
+    {% if 'overall_balance' in untested %}overall_balance{% else %}{{ cuped_sql._monotone_p_value(d, 'bonferroni', 'overall_balance', 'balance_family', 'scaled_5febd411') }}{% endif %} as balance_p_value_adj,
+    {% if method.has_guardrail %}case when running then critical_seq else critical + ln(alpha / nullif(verdict_alpha, 0)) * (alpha * {{ cuped_sql._float_literal(d, 1.2533141373155001) }} * case when case when power(critical, 2) / nullif(2, 0) + 50 is not null then least(power(critical, 2) / nullif(2, 0), 50) end < -700 then 0 else exp(case when power(critical, 2) / nullif(2, 0) + 50 is not null then least(power(critical, 2) / nullif(2, 0), 50) end) end) end{% else %}{{ no_number }}{% endif %} as verdict_critical,
     case when case when part_6ab9caa0 + 1 is not null then least(part_6ab9caa0, 1) end + p_value is not null then greatest(case when part_6ab9caa0 + 1 is not null then least(part_6ab9caa0, 1) end, p_value) end as p_value_seq,
-    {% if 'heterogeneity_p_value' in untested %}heterogeneity_p_value{% else %}case when heterogeneity_p_value is not null then 1 end / nullif(cast(count(heterogeneity_p_value) {{ cuped_sql._group_window(d, 'metric, segment, variant') }} as {{ d.types.double }}), 0){% endif %} as share_13464624
+    case when segment = 'all' then case when role = 'primary' then 0 when role = 'guardrail' then 1 else 2 end else 3 end as family,
+    {% if 'heterogeneity_p_value' in untested %}heterogeneity_p_value{% else %}case when heterogeneity_p_value is not null then 1 end / nullif(cast(count(heterogeneity_p_value) {{ cuped_sql._group_window(d, 'metric, segment, variant') }} as {{ d.types.double }}), 0){% endif %} as share_13464624,
+    {% if method.has_prior %}power(rel_error, 2) - 2 * rel_estimate * rel_correlation * rel_error * rel_control_error + power(rel_estimate * rel_control_error, 2){% else %}{{ no_number }}{% endif %} as lift_variance
   from cuped_readout_4
 ),
 cuped_readout_6 as {{ d.step_hint }}(
   select *,
-    estimate / nullif(case when critical * control_error < abs(control_mean) then abs(control_mean) end, 0) as rel_estimate,
-    control_error / nullif(case when critical * control_error < abs(control_mean) then abs(control_mean) end, 0) as rel_control_error,
-    sign(control_mean) * control_correlation as rel_correlation,
-    std_error / nullif(case when critical * control_error < abs(control_mean) then abs(control_mean) end, 0) as rel_error,
     min(balance_p_value_adj) over () as worst_balance,
-    case when sqrt(2 * (information + 1) / nullif(information, 0) * ln(sqrt(information + 1) / nullif(alpha, 0))) + critical is not null then greatest(sqrt(2 * (information + 1) / nullif(information, 0) * ln(sqrt(information + 1) / nullif(alpha, 0))), critical) end as critical_seq,
+    {% if method.has_guardrail %}power(rel_estimate * (verdict_critical * rel_control_error), 2) - 2 * rel_estimate * (rel_correlation * (verdict_critical * rel_error) * (verdict_critical * rel_control_error)) + power(verdict_critical * rel_error, 2) - power(verdict_critical * rel_error * (verdict_critical * rel_control_error), 2) * (1 - power(rel_correlation, 2)){% else %}{{ no_number }}{% endif %} as part_74bee7ef,
     {% if 'p_value_seq' in untested %}p_value_seq{% else %}{{ cuped_sql._scaled_p_value(d, method.correction, 'p_value_seq', 'family', 'case when p_value_seq is not null then 1 end') }}{% endif %} as scaled_865896bb,
     {% if 'p_value' in untested %}p_value{% else %}{{ cuped_sql._scaled_p_value(d, method.correction, 'p_value', 'family', 'case when p_value is not null then 1 end') }}{% endif %} as scaled_fe9ad81a,
-    {% if 'heterogeneity_p_value' in untested %}heterogeneity_p_value{% else %}{{ cuped_sql._scaled_p_value(d, method.correction, 'heterogeneity_p_value', 'family', 'share_13464624') }}{% endif %} as scaled_ad9d8ca7
+    {% if 'heterogeneity_p_value' in untested %}heterogeneity_p_value{% else %}{{ cuped_sql._scaled_p_value(d, method.correction, 'heterogeneity_p_value', 'family', 'share_13464624') }}{% endif %} as scaled_ad9d8ca7,
+    {% if method.has_prior %}prior_mean + power(prior_sd, 2) / nullif(power(prior_sd, 2) + case when lift_variance + 0 is not null then greatest(lift_variance, 0) end, 0) * (rel_estimate - prior_mean){% else %}{{ no_number }}{% endif %} as posterior_lift,
+    {% if method.has_prior %}sqrt(power(prior_sd, 2) / nullif(power(prior_sd, 2) + case when lift_variance + 0 is not null then greatest(lift_variance, 0) end, 0) * case when lift_variance + 0 is not null then greatest(lift_variance, 0) end){% else %}{{ no_number }}{% endif %} as posterior_sd
   from cuped_readout_5
 ),
 cuped_readout_7 as {{ d.step_hint }}(
@@ -52,6 +61,7 @@ cuped_readout_7 as {{ d.step_hint }}(
     power(rel_estimate * (critical * rel_control_error), 2) - 2 * rel_estimate * (rel_correlation * (critical * rel_error) * (critical * rel_control_error)) + power(critical * rel_error, 2) - power(critical * rel_error * (critical * rel_control_error), 2) * (1 - power(rel_correlation, 2)) as part_ad2fe01b,
     case when (not coalesce(solved_status = 'ok', false)) and first_due <> '' then 'waiting' else solved_status end as status,
     case when switcher_share > {{ cuped_sql._float_literal(d, 0.01) }} then 'switchers' when srm_p_value < {{ cuped_sql._float_literal(d, 0.001) }} then 'sample_ratio' when worst_balance < {{ cuped_sql._float_literal(d, 0.001) }} then 'balance' when stalled_on <> '' then 'stalled' else '' end as cause,
+    {% if method.has_guardrail %}case when role = 'guardrail' and segment = 'all' then case when better = 'higher' then (rel_estimate - rel_correlation * (verdict_critical * rel_error) * (verdict_critical * rel_control_error) - sqrt(case when part_74bee7ef + 0 is not null then greatest(part_74bee7ef, 0) end)) / nullif(case when verdict_critical * rel_control_error < 1 then 1 - power(verdict_critical * rel_control_error, 2) end, 0) else (rel_estimate - rel_correlation * (verdict_critical * rel_error) * (verdict_critical * rel_control_error) + sqrt(case when part_74bee7ef + 0 is not null then greatest(part_74bee7ef, 0) end)) / nullif(case when verdict_critical * rel_control_error < 1 then 1 - power(verdict_critical * rel_control_error, 2) end, 0) end end{% else %}{{ no_number }}{% endif %} as worst_lift,
     estimate - critical_seq * std_error as conf_low_seq,
     estimate - critical * std_error as conf_low,
     estimate + critical_seq * std_error as conf_high_seq,
@@ -61,9 +71,12 @@ cuped_readout_7 as {{ d.step_hint }}(
     power(rel_estimate * (critical_seq * rel_control_error), 2) - 2 * rel_estimate * (rel_correlation * (critical_seq * rel_error) * (critical_seq * rel_control_error)) + power(critical_seq * rel_error, 2) - power(critical_seq * rel_error * (critical_seq * rel_control_error), 2) * (1 - power(rel_correlation, 2)) as part_84545d19,
     case when solved_status = 'ok' then plain_estimate end as estimate_unadjusted,
     case when solved_status = 'ok' then plain_error end as std_error_unadjusted,
-    {% if 'heterogeneity_p_value' in untested %}heterogeneity_p_value{% else %}{{ cuped_sql._monotone_p_value(d, method.correction, 'heterogeneity_p_value', 'family', 'scaled_ad9d8ca7') }}{% endif %} as heterogeneity_p_value_adj
+    {% if 'heterogeneity_p_value' in untested %}heterogeneity_p_value{% else %}{{ cuped_sql._monotone_p_value(d, method.correction, 'heterogeneity_p_value', 'family', 'scaled_ad9d8ca7') }}{% endif %} as heterogeneity_p_value_adj,
+    {% if method.has_prior %}case when better = 'higher' then 1 else -1 end * posterior_lift / nullif(posterior_sd, 0){% else %}{{ no_number }}{% endif %} as posterior_gain
   from cuped_readout_6
 )
+{%- if method.has_primary %},
+cuped_verdicts as {{ d.step_hint }}({% endif %}
 select
   cast(experiment as {{ d.types.text }}) as experiment,
   cast(as_of as {{ d.types.date }}) as as_of,
@@ -102,7 +115,7 @@ select
   cast(1 - alpha as {{ d.types.double }}) as conf_level,
   cast(status as {{ d.types.text }}) as status,
   cast({{ notes.sentences }} as {{ d.types.text }}) as notes,
-  cast(case when status <> 'ok' then 'no_estimate' when cause <> '' then 'withheld' when (not coalesce(case when running then conf_low_seq else conf_low end > 0 or case when running then conf_high_seq else conf_high end < 0, false)) then 'unclear' when case when running then p_value_seq_adj else p_value_adj end >= alpha then 'borderline' when (case when running then conf_low_seq else conf_low end > 0) = (better = 'higher') then 'better' else 'worse' end as {{ d.types.text }}) as verdict,
+  cast(case when status <> 'ok' then 'no_estimate' when cause <> '' then 'withheld' when case when better = 'higher' then 0 - worst_lift else worst_lift end < margin or role = 'guardrail' and segment = 'all' and case when better = 'higher' then case when running then conf_low_seq else conf_low end else 0 - case when running then conf_high_seq else conf_high end end > 0 and case when running then p_value_seq_adj else p_value_adj end < verdict_alpha then 'safe' when (not coalesce(case when running then conf_low_seq else conf_low end > 0 or case when running then conf_high_seq else conf_high end < 0, false)) then 'unclear' when case when running then p_value_seq_adj else p_value_adj end >= verdict_alpha then 'borderline' when case when better = 'higher' then case when running then conf_low_seq else conf_low end else 0 - case when running then conf_high_seq else conf_high end end > 0 then 'better' else 'worse' end as {{ d.types.text }}) as verdict,
   cast(better as {{ d.types.text }}) as better,
   cast(running as {{ d.types.boolean }}) as running,
   cast(p_value_seq_adj as {{ d.types.double }}) as p_value_seq_adj,
@@ -119,6 +132,112 @@ select
   cast(balance_p_value_adj as {{ d.types.double }}) as balance_p_value_adj,
   cast(heterogeneity_p_value_adj as {{ d.types.double }}) as heterogeneity_p_value_adj,
   cast(case when segment = 'all' then null when (heterogeneity_p_value_adj is null) then 'no_estimate' when cause <> '' then 'withheld' when heterogeneity_p_value_adj >= alpha then 'unclear' when running then 'may_differ' else 'differs' end as {{ d.types.text }}) as heterogeneity_verdict,
-  cast(case when cause = '' then null else cause end as {{ d.types.text }}) as withheld_because
+  cast(case when cause = '' then null else cause end as {{ d.types.text }}) as withheld_because,
+  cast(role as {{ d.types.text }}) as role{% if not method.has_primary %},
+  cast(null as {{ d.types.text }}) as decision{% endif %}{% if not method.has_primary %},
+  cast(null as {{ d.types.text }}) as decision_reason{% endif %},
+  cast(margin as {{ d.types.double }}) as margin,
+  cast(worst_lift as {{ d.types.double }}) as worst_lift,
+  cast(verdict_alpha as {{ d.types.double }}) as verdict_alpha,
+  cast(mde as {{ d.types.double }}) as mde,
+  cast(days_remaining as {{ d.types.bigint }}) as days_remaining,
+  cast(ended as {{ d.types.boolean }}) as ended,
+  cast(planned_end as {{ d.types.date }}) as planned_end,
+  cast(first_end as {{ d.types.date }}) as first_end,
+  cast({% if method.has_prior %}{{ cuped_sql._normal_cdf(d, 'posterior_gain') }}{% else %}{{ no_number }}{% endif %} as {{ d.types.double }}) as chance_to_win,
+  cast(posterior_lift as {{ d.types.double }}) as posterior_lift,
+  cast({% if method.has_prior %}posterior_lift - normal_critical * posterior_sd{% else %}{{ no_number }}{% endif %} as {{ d.types.double }}) as posterior_low,
+  cast({% if method.has_prior %}posterior_lift + normal_critical * posterior_sd{% else %}{{ no_number }}{% endif %} as {{ d.types.double }}) as posterior_high,
+  cast(srm_segment_p_value as {{ d.types.double }}) as srm_segment_p_value,
+  cast(quantile as {{ d.types.double }}) as quantile
+{%- if method.has_primary %},
+  metric_index, family, fit, target, cause, margin_percent{% endif %}
 from cuped_readout_7
+{%- if method.has_primary %}
+),
+cuped_decision_1 as {{ d.step_hint }}(
+  select *,
+    case when max(case when (role = 'primary' and segment = 'all' or role = 'guardrail' and segment = 'all') and (cause <> '' or (n_control is null)) then 1 else 0 end) over (partition by variant) = 1 then 'invalid' when max(case when (role = 'primary' and segment = 'all' or role = 'guardrail' and segment = 'all') and verdict = 'worse' then 1 else 0 end) over (partition by variant) = 1 then 'do_not_ship' when max(case when role = 'primary' and segment = 'all' and verdict = 'better' then 1 else 0 end) over (partition by variant) = 1 and (not coalesce(max(case when role = 'guardrail' and segment = 'all' and verdict <> 'safe' then 1 else 0 end) over (partition by variant) = 1, false)) then 'ship' when ended then 'inconclusive' else 'keep_running' end as decision
+  from cuped_verdicts
+),
+cuped_decision_2 as {{ d.step_hint }}(
+  select *,
+    case when (role = 'primary' and segment = 'all' or role = 'guardrail' and segment = 'all') and case when decision = 'invalid' then cause <> '' or (n_control is null) else decision <> 'do_not_ship' or verdict = 'worse' end then (metric || case when (n_control is null) then ' has faulty data' when cause = 'stalled' then ' has data missing' when status = 'waiting' then ' has no result yet' when status <> 'ok' then ' could not be measured' when verdict = 'safe' then (' is within ' || ('its ' || margin_percent || '% margin')) when role = 'guardrail' and verdict = 'worse' then (' got worse, and is not shown to be within ' || ('its ' || margin_percent || '% margin')) when role = 'guardrail' and (worst_lift is null) then (' is too near zero to compare with ' || ('its ' || margin_percent || '% margin')) when role = 'guardrail' then (' is not shown to be within ' || ('its ' || margin_percent || '% margin')) when verdict = 'better' then ' improved' when verdict = 'worse' then ' got worse' else ' shows no clear change' end) else '' end as clause
+  from cuped_decision_1
+)
+select
+  experiment,
+  as_of,
+  metric,
+  segment,
+  segment_value,
+  variant,
+  control,
+  n_control,
+  n_treatment,
+  mean_control,
+  mean_treatment,
+  estimate,
+  std_error,
+  statistic,
+  df,
+  p_value,
+  p_value_adj,
+  conf_low,
+  conf_high,
+  rel_estimate,
+  rel_conf_low,
+  rel_conf_high,
+  p_value_seq,
+  conf_low_seq,
+  conf_high_seq,
+  theta,
+  estimate_unadjusted,
+  std_error_unadjusted,
+  variance_reduction,
+  srm_p_value,
+  balance_p_value,
+  heterogeneity_p_value,
+  estimator,
+  se_type,
+  conf_level,
+  status,
+  notes,
+  verdict,
+  better,
+  running,
+  p_value_seq_adj,
+  rel_conf_low_seq,
+  rel_conf_high_seq,
+  metric_hash,
+  note_codes,
+  correction,
+  comparisons,
+  assigned_control,
+  assigned_treatment,
+  conf_low_unadjusted,
+  conf_high_unadjusted,
+  balance_p_value_adj,
+  heterogeneity_p_value_adj,
+  heterogeneity_verdict,
+  withheld_because,
+  role,
+  cast(decision as {{ d.types.text }}) as decision,
+  cast((case when decision = 'invalid' then 'Do not use these results: ' when decision = 'do_not_ship' then 'Do not ship: ' when decision = 'ship' then 'Ship: ' when decision = 'keep_running' then 'Keep running: ' when decision = 'inconclusive' then 'Ended without a case for shipping: ' else '' end || case when cause = 'switchers' then 'too many units saw more than one variant' when cause = 'sample_ratio' then 'the split between the variants is not the planned one' when cause = 'balance' then 'the groups differed before the experiment began' else {{ cuped_sql._listed_by_variant(method, 'clause') }} end || '.' || case when decision = 'inconclusive' and running then ' The end date was set or moved after results had been seen, so the stricter daily test still applies.' else '' end) as {{ d.types.text }}) as decision_reason,
+  margin,
+  worst_lift,
+  verdict_alpha,
+  mde,
+  days_remaining,
+  ended,
+  planned_end,
+  first_end,
+  chance_to_win,
+  posterior_lift,
+  posterior_low,
+  posterior_high,
+  srm_segment_p_value,
+  quantile
+from cuped_decision_2
+{%- endif %}
 {%- endmacro %}

@@ -15,7 +15,7 @@
     'better': {'enum': ['higher', 'lower'], 'default': 'higher'},
     'role': {'enum': ['primary', 'guardrail', 'secondary']},
     'margin': {'type': 'number', 'exclusiveMinimum': 0, 'title': 'a number above 0'},
-    'mde': {'type': 'number', 'exclusiveMinimum': 0, 'title': 'a number above 0'},
+    'mde': {'type': 'number', 'exclusiveMinimum': 0, 'title': 'a number above 0', 'dbtRefuses': 'days_remaining needs Python. Remove it, or give this input to cuped-sql run.'},
   }, 'required': [], 'additionalProperties': False} %}
   {% set experiment = {'type': 'object', 'properties': {
     'name': {'type': ['string', 'number', 'boolean'], 'title': 'text, a number, true or false', 'default': 'experiment'},

@@ -85,6 +85,7 @@ cuped_quantiles as {{ d.step_hint }}(
 ),
 {%- set tests = {
   'planned_p_value': ('mismatch', 'mismatch_df') if method.planned else none,
+  'segment_p_value': ('segment_mismatch', 'segment_mismatch_df') if shape.tests_segments else none,
   'split_p_value': ('split_statistic', 'split_df') if shape.stratified else none,
   'balance_p_value': ('wald', 'wald_df') if shape.covariates else none,
   'heterogeneity_p_value': ('cochran_q', '(n_values - 1)') if plan.segments else none,
@@ -157,3 +158,28 @@ case
           + {{ area.format(df, '-ln(1 + node)') }})
     end
 {%- endmacro %}
+
+
+{#- The normal distribution function of a column, to within 7.5e-8: Abramowitz and Stegun 26.2.17. -#}
+{% macro _normal_cdf(d, z) %}
+  {% set t = '(1 / (1 + {0} * abs({1})))'.format(cuped_sql._float_literal(d, 0.2316419), z) %}
+  {% set terms = [] %}
+  {% for b in [0.319381530, -0.356563782, 1.781477937, -1.821255978, 1.330274429] %}
+    {% do terms.append('{0} * power({1}, {2})'.format(cuped_sql._float_literal(d, b), t, loop.index)) %}
+  {% endfor %}
+  {% set tail = 'exp(-{0} * {0} / 2) / sqrt(2 * pi()) * ({1})'.format(z, terms | join(' + ')) %}
+  {% do return('case when {0} > 30 then 1 when {0} < -30 then 0 when {0} > 0 then 1 - {1} else {1} end'.format(z, tail)) %}
+{% endmacro %}
+
+
+{#- The normal deviate with a two-sided tail of alpha, as a number. Newton's method rises to it from 0, and
+    the area up to z is the density times z + z³/3 + z⁵/(3·5) + ... -#}
+{% macro _normal_critical(alpha) %}
+  {% set e, root_of_2_pi, at = 2.718281828459045, 2.5066282746310002, {'z': 0.0} %}
+  {% for step in range(30) %}
+    {% set terms = [at.z] %}
+    {% for k in range(1, 80) %}{% do terms.append(terms[-1] * at.z * at.z / (2 * k + 1)) %}{% endfor %}
+    {% do at.update(z=at.z + (1 - alpha) / 2 * root_of_2_pi * e ** (at.z * at.z / 2) - terms | sum) %}
+  {% endfor %}
+  {% do return(at.z) %}
+{% endmacro %}

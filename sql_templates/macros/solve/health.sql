@@ -88,6 +88,7 @@ cuped_checked as {{ d.step_hint }}(
   {%- endif %}
   {%- if 'due_day' in shape.carried %}
     min(nullif(first_due, 0)) over (partition by metric_index, segment, segment_value) as due_day,
+    1 - open_rows / nullif({{ d.double.format('assigned') }}, 0) as closed_share,
   {%- endif %}
   {%- if 'stalled_day' in shape.carried %}
     min(nullif(stalled, 0)) {{ whole }} as stalled_day,

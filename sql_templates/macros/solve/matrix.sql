@@ -23,7 +23,8 @@
   {% for columns, needed in {
     'mismatch_df': method.planned,
     'split_statistic, split_df, split_stratum, later_notes, later_codes': stratified,
-    'due_day': plan.metrics | selectattr('due') | list,
+    'segment_mismatch, segment_mismatch_df': plan.segments and method.planned,
+    'due_day, closed_share': plan.metrics | selectattr('due') | list,
     'stalled_day': plan.metrics | selectattr('stalled') | list,
     'in_two, in_variants, n_variants': plan.switched and not plan.accepts_switchers,
   }.items() if needed %}
@@ -31,6 +32,7 @@
   {% endfor %}
   {% do return({
     'stratified': stratified,
+    'tests_segments': plan.segments and method.planned,
     'floored': method.se_type == 'auto',
     'size': 'effective_n' if stratified else 'n',
     'numbers': numbers,

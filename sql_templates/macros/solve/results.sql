@@ -22,19 +22,36 @@ with {{ cuped_sql._analysis_ctes(d, plan, method, shape) }},
 cuped_estimates as {{ d.step_hint }}(
   select
     metric_index, fit, target, metric_name as metric, segment_name as segment, segment_level as segment_value, treatment as variant,
-  {%- for name, key in {'better': 'better', 'metric_hash': 'hash'}.items() %}
+  {%- for name, key in {'better': 'better', 'metric_hash': 'hash', 'role': 'role', 'margin_percent': 'margin_percent'}.items() %}
     case metric_index {%- for metric in plan.metrics %} when {{ loop.index }} then '{{ metric[key] }}'{% endfor %} end as {{ name }},
   {%- endfor %}
+    {% if method.has_guardrail -%}
+    case metric_index {%- for metric in plan.metrics %}{% if metric.margin %} when {{ loop.index }} then {{ cuped_sql._float_literal(d, metric.margin) }}{% endif %}{% endfor %} end
+    {%- else %}{{ d.double.format('null') }}{% endif %} as margin,
     coalesce(control, {{ cuped_sql._literal(d, method.control) }}) as control,
     {{ cuped_sql._literal(d, method.name) }} as experiment,
-    cast({{ cuped_sql._literal(d, method.as_of) if method.as_of else 'null' }} as date) as as_of,
-    {{ 'running_rows > 0' if plan.running else 'true' if method.running else 'false' }} as running,
+  {%- for name, day in {'as_of': method.as_of, 'planned_end': method.end, 'first_end': method.end}.items() %}
+    cast({{ cuped_sql._literal(d, day) if day else 'null' }} as date) as {{ name }},
+  {%- endfor %}
+  {%- for name, flag in {'running': method.running, 'ended': method.ended}.items() %}
+    {{ 'running_rows ' ~ ('> 0' if name == 'running' else '= 0') if plan.running else 'true' if flag else 'false' }} as {{ name }},
+  {%- endfor %}
+    {{ 'true' if method.earlier_looks else 'false' }} as earlier_looks,
   {%- for key in ['estimator', 'se_type', 'correction'] %}
     {{ cuped_sql._literal(d, method[key]) }} as {{ key }},
   {%- endfor %}
-  {%- for key in ['alpha', 'planned_units'] %}
-    {{ cuped_sql._float_literal(d, method[key]) }} as {{ key }},
+  {%- set numbers = {
+    'alpha': method.alpha, 'planned_units': method.planned_units, 'calendar_share': method.calendar_share,
+    'mde': none, 'days_remaining': none, 'quantile': none,
+  } %}
+  {%- if method.prior %}
+    {%- do numbers.update(prior_mean=method.prior.mean or 0, prior_sd=method.prior.sd, normal_critical=cuped_sql._normal_critical(method.alpha)) %}
+  {%- endif %}
+  {%- for name, value in numbers.items() %}
+    {{ d.double.format('null') if value is none else cuped_sql._float_literal(d, value) }} as {{ name }},
   {%- endfor %}
+    {{ 'closed_share' if 'closed_share' in shape.carried else '1 as closed_share' }},
+    {{ "case when fault is null and segment_name <> 'all' then segment_p_value end" if shape.tests_segments else d.double.format('null') }} as srm_segment_p_value,
   {%- for name, sql in {
     'n_control': 'n_c', 'n_treatment': 'n_t', 'assigned_control': 'assigned_control', 'assigned_treatment': 'assigned_treatment',
     'control_mean': 'mean_c * unit_size', 'treatment_mean': 'mean_t * unit_size',
@@ -61,12 +78,29 @@ cuped_estimates as {{ d.step_hint }}(
   {%- if plan.running %}
   cross join (
     select count(*) as running_rows
-    from ({{ cuped_sql._any_row_query('from ' ~ plan.source ~ ' where ' ~ plan.running.sql ~ ' = 1') }}) as marked
+    from ({{ cuped_sql._marked_running_query(d, plan.source, plan.running.sql) }}) as marked
   ) as cuped_progress
   {%- endif %}
 ),
 {{ cuped_sql._readout_select(d, method, untested) }}
 order by metric_index, family, fit, target
+{%- endmacro %}
+
+
+{#- Gives a row if the input's cuped_running is set. In a text file the marker is text. -#}
+{% macro _marked_running_query(d, source, marker) -%}
+{{ cuped_sql._any_row_query('from ' ~ source ~ ' where ' ~ d.double.format(marker) ~ ' = 1') }}
+{%- endmacro %}
+
+
+{#- The clauses of each row's variant, in the order of the metrics. Only primaries and guardrails have one. -#}
+{% macro _listed_by_variant(method, clause) -%}
+substr(
+  {%- for metric in method.metrics.values() %}
+    {%- if metric.role in ['primary', 'guardrail'] -%}
+      coalesce(max(case when metric_index = {{ loop.index }} and {{ clause }} <> '' then '; ' || {{ clause }} end) over (partition by variant), '')
+      || {% endif %}
+  {%- endfor %}'', 3)
 {%- endmacro %}
 
 

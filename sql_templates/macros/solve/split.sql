@@ -5,6 +5,14 @@
 {% macro _split_counts(d, shape) %}
   {% set rows = 'sum(case when counted then n_rows else 0 end) over (partition by metric_index, {0})' %}
   {% set columns = {'variant_rows': rows.format('variant')} %}
+  {% if shape.tests_segments %}
+    {% set in_value = 'sum(case when variant is not null then n_rows else 0 end) over (partition by metric_index, segment, segment_value{0})' %}
+    {% do columns.update({
+      'value_rows': in_value.format(''),
+      'value_period_rows': in_value.format(', period'),
+      'value_variant_rows': in_value.format(', period, variant'),
+    }) %}
+  {% endif %}
   {% if shape.stratified %}
     {% set so_far = ' order by ' ~ cuped_sql._stratum_order(d) %}
     {% do columns.update({
@@ -33,7 +41,15 @@ case when stratum = '(missing)' then 1 else 0 end, {{ d.try_double.format('strat
     {% set sizes = '(case when counted then variant_rows end) ' ~ whole %}
     {% do columns.update({'is_even': 'max{0} <= {1} * min{0}'.format(sizes, cuped_sql._even_ratio(d))}) %}
   {% endif %}
-  {% if method.planned %}{% do columns.update(cuped_sql._sample_ratio(d, method, shape, total)) %}{% endif %}
+  {% if method.planned %}
+    {% set in_period, observed = ('period_rows', 'period_variant_rows') if shape.stratified else ('assigned', 'n_rows') %}
+    {% do columns.update(cuped_sql._sample_ratio(d, method, total, 'assigned', in_period, observed)) %}
+  {% endif %}
+  {% if shape.tests_segments %}
+    {% set in_value = 'sum(case when variant is not null then {0} else 0 end) over (partition by metric_index, segment, segment_value)' %}
+    {% set test = cuped_sql._sample_ratio(d, method, in_value, 'value_rows', 'value_period_rows', 'value_variant_rows') %}
+    {% do columns.update({'segment_mismatch': test.mismatch, 'segment_mismatch_df': test.mismatch_df}) %}
+  {% endif %}
   {% if shape.stratified %}
     {% set expected = '(stratum_rows * period_variant_rows / period_rows)' %}
     {% set in_period = 'round(sum(case when counted then n_rows / {0} else 0 end) over (partition by metric_index, period))' %}
@@ -52,8 +68,9 @@ case when stratum = '(missing)' then 1 else 0 end, {{ d.try_double.format('strat
 
 
 {#- Pearson's statistic, added up over the periods. A planned variant with no rows adds its expected count,
-    which is what the others leave of the total. `strays` is the constant of that name in Python. -#}
-{% macro _sample_ratio(d, method, shape, total) %}
+    which is what the others leave of the total. `strays` is the constant of that name in Python.
+    The last three arguments count the rows that `total` sums over: in all, in a row's period, and in its variant there. -#}
+{% macro _sample_ratio(d, method, total, assigned, in_period, observed) %}
   {% set strays, shares, dfs = 0.5, [], [] %}
   {% for weights in method.weights %}
     {% set share %}case variant
@@ -63,14 +80,13 @@ case when stratum = '(missing)' then 1 else 0 end, {{ d.try_double.format('strat
     {% do shares.append("when '{0}' then {1}".format(loop.index0, share)) %}
     {% do dfs.append("when '{0}' then {1}".format(loop.index0, weights.values() | select | list | length - 1)) %}
   {% endfor %}
-  {% set in_period, observed = ('period_rows', 'period_variant_rows') if shape.stratified else ('assigned', 'n_rows') %}
   {% set expected = '(' ~ in_period ~ ' * case period ' ~ shares | join(' ') ~ ' end)' %}
   {% set once = 'n_rows / ' ~ observed ~ ' * ' %}
-  {% set absent = 'assigned - ' ~ total.format(once ~ expected) %}
+  {% set absent = assigned ~ ' - ' ~ total.format(once ~ expected) %}
   {% do return({
     'unplanned': 'min(case when counted and ' ~ expected ~ ' is null then variant end) over (partition by metric_index)',
     'mismatch': total.format(once ~ 'power({0} - {1}, 2) / coalesce(nullif({1}, 0), {2})'.format(observed, expected, strays))
-      ~ '\n      + case when {0} > 1e-9 * assigned then {0} else 0 end'.format(absent),
+      ~ '\n      + case when {0} > 1e-9 * {1} then {0} else 0 end'.format(absent, assigned),
     'mismatch_df': 'greatest(round(' ~ total.format('n_rows / ' ~ in_period ~ ' * case period ' ~ dfs | join(' ') ~ ' end') ~ '), 1)',
   }) %}
 {% endmacro %}
