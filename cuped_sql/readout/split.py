@@ -63,18 +63,18 @@ def where_split_fails(
     if experiment.cluster:
         return []
 
-    def at_fault(labels: Array, cells: Array) -> list[str]:
+    searches = keys.is_stratified + len(segments)
+
+    def at_fault(labels: Array, cells: Array, are_times: bool = False) -> list[str]:
         names = sorted(set(labels[cells]))
         group = np.zeros(len(labels), np.intp)
         group[cells] = positions(labels[cells], names)
         counts, weights = _counts_by(experiment, keys, variants, group, np.where(cells, keys.rows, 0))
-        return [
-            names[at] for at in splits.groups_at_fault(counts, weights, keys.is_stratified + len(segments))
-        ]
+        return [names[at] for at in splits.groups_at_fault(counts, weights, searches, are_times)]
 
     if days:
         labels = np.array([str(day) for day in days], object)[keys.stratum_index]
-        if found := at_fault(labels, keys.overall):
+        if found := at_fault(labels, keys.overall, are_times=True):
             notes.append(Note("split_fails_on_days", days=_runs_of_days(found)))
     elif keys.is_stratified and (found := at_fault(keys.stratum, keys.overall)):
         notes.append(Note("split_fails_in_strata", strata=listed(found, MOST_PLACES)))

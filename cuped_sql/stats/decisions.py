@@ -52,7 +52,7 @@ def final_share(progress: Array) -> Array:
     """The share of alpha that daily looks at that sequence leave for a final test.
 
     `progress` is the final size over the one that the sequence is tuned to. The formula lies below the exact
-    share for up to 365 looks, which tests/stats/test_looks.py finds by numerical integration.
+    share for up to 120 looks, which tests/stats/test_looks.py finds by numerical integration.
     """
     share: Array = 1 / np.sqrt(1 + SPENDING_RATE * progress)
     return share

@@ -3,11 +3,12 @@
 import numpy as np
 from scipy import special
 
-from cuped_sql.stats.checks import STRAYS, same_split
+from cuped_sql.stats.checks import STRAYS
 from cuped_sql.stats.moments import Array, divide
 
 LOCATING_LEVEL = 0.01  # for all the places that are searched together
 LEAST_EXPECTED = 5  # units in each variant, below which Pearson's tail is too small
+FITTING_ROUNDS = 20
 
 
 def _expected(counts: Array, weights: Array) -> Array:
@@ -24,22 +25,29 @@ def sample_ratios(counts: Array, weights: Array) -> Array:
     return p_values
 
 
-def groups_at_fault(counts: Array, weights: Array, searches: int) -> list[int]:
+def _fails_unevenly(counts: Array, weights: Array) -> float:
+    """The p-value that each variant is over or under its plan by one factor, in every group and period."""
+    fitted = _expected(counts, weights)
+    for _ in range(FITTING_ROUNDS):  # iterative proportional fitting
+        fitted = fitted * divide(counts.sum((0, 1)), fitted.sum((0, 1)))
+        fitted = fitted * divide(counts.sum(2, keepdims=True), fitted.sum(2, keepdims=True))
+    statistic = divide((counts - fitted) ** 2, np.where(weights > 0, fitted, STRAYS)).sum()
+    df = (counts.sum(2) > 0).sum(0) @ ((weights > 0).sum(1) - 1) - (counts.shape[2] - 1)
+    return float(special.chdtrc(df, statistic)) if df > 0 else 1.0
+
+
+def groups_at_fault(counts: Array, weights: Array, searches: int, are_times: bool) -> list[int]:
     """The groups whose own split is off, worst first. `searches` counts the ways of grouping that are tried.
 
-    A fault that is spread evenly shows in every large group and lies in none, so the groups must also
+    A fault that is spread evenly shows in every large group and lies in none. So the groups must also
     differ from one another.
     """
-    level, (groups, periods, variants) = LOCATING_LEVEL / searches, counts.shape
-    by_period = counts.reshape(-1, variants)
-    has_units = by_period.sum(1) > 0
-    period = np.tile(np.arange(periods), groups)[has_units]
-    # Groups that share no period, such as the days of a schedule, are each held to the plan alone.
-    has_peers = np.bincount(period, minlength=periods) > 1
-    is_alone = ~((counts.sum(2) > 0) & has_peers).any(1) & (groups > 1)
-    differ = same_split(by_period[has_units], period) < level
+    level, p_values = LOCATING_LEVEL / searches, sample_ratios(counts, weights)
+    # Other groups are compared within each period, by holding them to the split that it really had.
+    usual = weights if are_times else np.where(counts.sum((0, 2))[:, None] > 0, counts.sum(0), weights)
+    if _fails_unevenly(counts, usual) >= level:
+        return []
     planned = _expected(counts, weights).sum(1)
     is_large = np.where(planned > 0, planned, np.inf).min(1) >= LEAST_EXPECTED
-    p_values = sample_ratios(counts, weights)
-    is_at_fault = (differ | is_alone) & is_large & (p_values * groups < level)
+    is_at_fault = is_large & (p_values * len(counts) < level)
     return [group for group in np.argsort(p_values, kind="stable").tolist() if is_at_fault[group]]
