@@ -8,7 +8,7 @@ from cuped_sql.errors import SpecError
 from cuped_sql.moments.measured import from_stored, measure
 from cuped_sql.moments.plan import Plan, make_plan
 from cuped_sql.readout.facts import input_sizes
-from cuped_sql.readout.looks import Look, Stored
+from cuped_sql.readout.looks import Look, Marked, Stored
 from cuped_sql.readout.tabulate import tabulate
 from cuped_sql.results import Results
 from cuped_sql.sources import opened, source_of
@@ -82,19 +82,21 @@ def analyze_source(
     experiment = source.experiment
     with opened(source, connection) as (warehouse, relation):
         plan = make_plan(experiment, warehouse.dialect, relation, warehouse)
-        look = Look.at(
-            source, stored, earlier_looks, repeated_look or _is_marked_running(warehouse, relation)
-        )
+        marked = _marked_calendar(warehouse, relation)
+        look = Look.at(source, stored, earlier_looks, repeated_look or marked.running).told(marked)
         measured = measure(warehouse, replace(plan, running=not look.ended), relation, experiment)
         rows, notes = tabulate(experiment, measured, relation.notes, source.last_day, look)
     sizes = {cells.metric.name: input_sizes(cells) for cells in measured.cells}
     return Results(experiment, rows, notes, sql=(*relation.sent, *measured.sent), input_sizes=sizes)
 
 
-def _is_marked_running(warehouse: Warehouse, relation: Relation) -> bool:
-    """A table of units that dbt built says whether its experiment has ended."""
-    marker = Resolver(warehouse.dialect, relation, warehouse).marker("cuped_running")
-    return bool(marker and warehouse.rows(warehouse.dialect.marked_running_query(relation.sql, marker.sql)))
+def _marked_calendar(warehouse: Warehouse, relation: Relation) -> Marked:
+    find = Resolver(warehouse.dialect, relation, warehouse)
+    markers = {name: column.sql for name in Marked._fields if (column := find.marker(f"cuped_{name}"))}
+    if not markers:
+        return Marked()
+    [[running, share, end]] = warehouse.rows(warehouse.dialect.calendar_query(relation.sql, markers))
+    return Marked(running == 1, share, end)
 
 
 def comparing(experiment: Experiment) -> Experiment:

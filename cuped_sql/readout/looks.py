@@ -1,9 +1,9 @@
 """Where an analysis stands among an experiment's looks, which decides the test behind its verdicts."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from cuped_sql.notes import Note
 from cuped_sql.sources.base import Source
@@ -20,6 +20,14 @@ class Stored:
     """A recent earlier day, and the units assigned by then."""
 
 
+class Marked(NamedTuple):
+    """What a table of units that dbt built says, in the columns of these names after cuped_."""
+
+    running: bool = False
+    calendar_share: float | None = None
+    end: date | None = None
+
+
 @dataclass(frozen=True)
 class Look:
     day: date
@@ -30,6 +38,7 @@ class Look:
     earlier_looks: bool = False
     end: date | None = None
     stored: Stored | None = None
+    marked_share: float | None = None
 
     @classmethod
     def at(cls, source: Source[Any], stored: Stored | None, earlier_looks: bool, is_open: bool) -> Self:
@@ -38,6 +47,12 @@ class Look:
         ended = not (source.running or is_open)
         end_changed = bool(end and stored and stored.first_end != end)
         return cls(source.data_day, end_changed or not ended, ended, earlier_looks, end, stored)
+
+    def told(self, marked: Marked) -> Self:
+        """Stored looks are held to the spec's own `end`, so a table's counts only where there is neither."""
+        if self.end or self.stored:
+            return self
+        return replace(self, end=marked.end, marked_share=marked.calendar_share)
 
     @property
     def first_end(self) -> date | None:
@@ -55,6 +70,8 @@ class Look:
 
     def calendar_share(self, start: date | None) -> float:
         """The days so far, as a share of those first planned. NaN without a start or an end."""
+        if self.marked_share:
+            return self.marked_share
         start = start or (self.stored.first_day if self.stored else None)
         if not (start and self.first_end) or start > min(self.day, self.first_end):
             return math.nan

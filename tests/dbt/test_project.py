@@ -120,7 +120,24 @@ def test_the_example_equals_python_on_the_raw_tables(built):
     rows = built.rows("checkout_results")
     assert_equal_rows(rows, built.python(**spec))
     raw = built.python("2026-03-28", source=RAW, unit="user_id", **spec)
-    assert_same(rows, raw, rel=1e-6, ignore=["as_of", "notes", "note_codes"])
+    ignore = ["as_of", "notes", "note_codes"]
+    if "cuped_end" not in built.rows("checkout_units")[0]:  # then only Python knows the calendar
+        ignore += ["planned_end", "first_end", *(name for name in rows[0] if "_seq" in name)]
+    assert_same(rows, raw, rel=1e-6, ignore=ignore)
+
+
+def test_a_decision(built):
+    metrics = {
+        "y": {"role": "primary"},
+        "cost": {"value": "y", "covariates": ["x"], "better": "lower", "role": "guardrail", "margin": 0.025},
+    }
+    source = {"table": "checkout.pencil", "end": "2026-03-28"}
+    wanted = built.python(source=source, control=ODD, metrics=metrics, prior={"sd": 0.5})
+    for row, same in zip(built.rows("decided"), wanted, strict=True):
+        assert_row(row, decision="do_not_ship", verdict_alpha=0.05 / 1.4**0.5)
+        assert_row(
+            row, **{name: same[name] for name in ("decision_reason", "chance_to_win", "posterior_low")}
+        )
 
 
 def test_python_finishes_the_moments(built):
@@ -212,5 +229,5 @@ def test_an_adapter_does_not_inherit_its_parents_dialect(built):
 
 def test_generic_tests_count_their_failures(built):
     expected = {"bad_ids": 3, "bad_split": 1, "bad_plan": 1, "bad_balance": 1, "bad_control": 2}
-    expected |= {"lenient_split": 0, "filtered_ids": 0}
+    expected |= {"lenient_split": 0, "filtered_ids": 0, "bad_guardrail": 1}
     assert {name: built.results[name]["failures"] for name in expected} == expected

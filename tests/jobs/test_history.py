@@ -96,7 +96,7 @@ def test_a_final_day_outlasts_a_backfill_after_the_end_is_moved(duck):
     shop.run()
     [final] = shop.stored()
     shop.run(shop.spec({"end": END + timedelta(1)}), start=END - timedelta(1))
-    assert [row["running"] for row in shop.stored()] == [True, False, False]
+    assert [row["running"] for row in shop.stored()] == [True, False, True]
     assert shop.stored()[1] == final
 
 

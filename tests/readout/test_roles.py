@@ -1,5 +1,6 @@
 """Roles, guardrails, the decision and the prior. With `engine`, dbt's SQL is held to Python too."""
 
+from datetime import date
 from functools import cache
 
 import numpy as np
@@ -108,7 +109,7 @@ def test_each_variant_has_its_own_decision_and_each_role_its_own_family(engine):
 )
 def test_stalled_and_waiting_metrics(engine, marker, reason):
     data = two_variants() | {
-        marker: [np.datetime64("2026-03-09").item()] * 2 * N,
+        marker: [date(2026, 3, 9)] * 2 * N,
         "cuped_running": [1] * 2 * N,
     }
     data["up"] = [None] * 2 * N if marker == "cuped_due_up" else data["up"]
@@ -160,6 +161,14 @@ def test_a_table_says_when_it_ends(engine, as_of, running):
     assert (
         results.rows[1]["worst_lift"] == results.rows[1]["rel_conf_high_seq" if running else "rel_conf_high"]
     )
+
+
+def test_a_table_of_units_can_carry_its_calendar(engine):
+    markers = {"cuped_running": 1, "cuped_calendar_share": 0.25, "cuped_end": date(2026, 3, 28)}
+    data = two_variants() | {name: [value] * 2 * N for name, value in markers.items()}
+    [row] = same_as_python(engine, data, metrics={"edge": PRIMARY})
+    [told] = analyze(engine, two_variants(), metrics={"edge": {}}, planned_units=8 * N)
+    assert_row(row, decision="keep_running", planned_end=date(2026, 3, 28), conf_low_seq=told["conf_low_seq"])
 
 
 @pytest.mark.parametrize(("better", "alpha"), [("higher", 0.05), ("lower", 0.001)])

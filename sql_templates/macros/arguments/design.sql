@@ -83,6 +83,17 @@
 {% endmacro %}
 
 
+{#- The SQL of the markers by which the input tells its calendar, unless an argument overrides them. -#}
+{% macro _calendar_markers(d, input, spec) %}
+  {% set markers = {} %}
+  {% for name, is_given in {'running': spec.running is not none, 'end': spec.end, 'calendar_share': spec.end}.items() if not is_given %}
+    {% set marker = cuped_sql._marker(d, input, 'cuped_' ~ name) %}
+    {% if marker %}{% do markers.update({name: marker.sql}) %}{% endif %}
+  {% endfor %}
+  {% do return(markers) %}
+{% endmacro %}
+
+
 {#- Where this look stands, as in cuped_sql/readout/looks.py. A day is over once it is past in UTC. -#}
 {% macro _read_calendar(spec) %}
   {% if not spec.end %}

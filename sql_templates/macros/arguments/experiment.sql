@@ -5,7 +5,7 @@
   {% set keys = dict(schemas.experiment.properties, as_of=schemas.day, start=schemas.day, end=schemas.day, running=schemas.flag, earlier_looks=schemas.flag) %}
   {% set spec = cuped_sql._checked({'properties': keys, 'required': ['variant', 'control', 'metrics']}, arguments) %}
   {% do spec.update(cuped_sql._read_allocation(spec)) %}
-  {% set marker = cuped_sql._marker(d, input, 'cuped_running') if spec.running is none else none %}
+  {% do spec.update(calendar_markers=cuped_sql._calendar_markers(d, input, spec)) %}
   {% do spec.update(cuped_sql._read_calendar(spec)) %}
   {% set roles = spec.metrics.values() | map(attribute='role') | list %}
   {% do spec.update(has_primary='primary' in roles, has_guardrail='guardrail' in roles, has_prior=spec.prior is not none) %}
@@ -21,7 +21,6 @@
     'cluster': spec.cluster and cuped_sql._id_column(d, input, 'cluster', spec.cluster),
     'strata': cuped_sql._read_strata(d, input, spec),
     'period': cuped_sql._read_period(d, input, spec),
-    'running': marker,
     'segments': [],
     'categories': [],
     'metrics': [],

@@ -15,6 +15,7 @@
 {% macro _results_query(d, plan, method) -%}
 {%- set shape = cuped_sql._matrix_shape(plan, method) %}
 {%- set split = cuped_sql._split_results(d, shape) %}
+{%- set marked = method.calendar_markers %}
 {%- set untested = ([] if plan.segments else ['heterogeneity_p_value'])
   + ([] if plan.metrics | selectattr('covariates') | list else ['overall_balance']) %}
 {%- set unsettled = cuped_sql._literal(d, '; several covariates go with the variant here. Use fewer, or from_moments') -%}
@@ -30,12 +31,12 @@ cuped_estimates as {{ d.step_hint }}(
     {%- else %}{{ d.double.format('null') }}{% endif %} as margin,
     coalesce(control, {{ cuped_sql._literal(d, method.control) }}) as control,
     {{ cuped_sql._literal(d, method.name) }} as experiment,
-  {%- for name, day in {'as_of': method.as_of, 'planned_end': method.end, 'first_end': method.end}.items() %}
-    cast({{ cuped_sql._literal(d, day) if day else 'null' }} as date) as {{ name }},
+    cast({{ cuped_sql._literal(d, method.as_of) if method.as_of else 'null' }} as date) as as_of,
+  {%- for name in ['planned_end', 'first_end'] %}
+    cast({{ 'marked_end' if marked.end else cuped_sql._literal(d, method.end) if method.end else 'null' }} as date) as {{ name }},
   {%- endfor %}
-  {%- for name, flag in {'running': method.running, 'ended': method.ended}.items() %}
-    {{ 'running_rows ' ~ ('> 0' if name == 'running' else '= 0') if plan.running else 'true' if flag else 'false' }} as {{ name }},
-  {%- endfor %}
+    {{ 'marked_running = 1' if marked.running else 'true' if method.running else 'false' }} as running,
+    {{ 'marked_running <> 1' if marked.running else 'true' if method.ended else 'false' }} as ended,
     {{ 'true' if method.earlier_looks else 'false' }} as earlier_looks,
   {%- for key in ['estimator', 'se_type', 'correction'] %}
     {{ cuped_sql._literal(d, method[key]) }} as {{ key }},
@@ -48,7 +49,7 @@ cuped_estimates as {{ d.step_hint }}(
     {%- do numbers.update(prior_mean=method.prior.mean or 0, prior_sd=method.prior.sd, normal_critical=cuped_sql._normal_critical(method.alpha)) %}
   {%- endif %}
   {%- for name, value in numbers.items() %}
-    {{ d.double.format('null') if value is none else cuped_sql._float_literal(d, value) }} as {{ name }},
+    {{ 'marked_share' if marked.get(name) else d.double.format('null') if value is none else cuped_sql._float_literal(d, value) }} as {{ name }},
   {%- endfor %}
     {{ 'closed_share' if 'closed_share' in shape.carried else '1 as closed_share' }},
     {{ "case when fault is null and segment_name <> 'all' then segment_p_value end" if shape.tests_segments else d.double.format('null') }} as srm_segment_p_value,
@@ -75,11 +76,8 @@ cuped_estimates as {{ d.step_hint }}(
     {{ split.notes }} || case when status = 'confounded' then {{ unsettled }} else '' end as metric_notes,
     coalesce(',' || fault, {{ split.codes }}) as metric_note_codes
   from cuped_tested
-  {%- if plan.running %}
-  cross join (
-    select count(*) as running_rows
-    from ({{ cuped_sql._marked_running_query(d, plan.source, plan.running.sql) }}) as marked
-  ) as cuped_progress
+  {%- if marked %}
+  cross join ({{ cuped_sql._calendar_query(d, plan.source, marked) }}) as cuped_calendar
   {%- endif %}
 ),
 {{ cuped_sql._readout_select(d, method, untested) }}
@@ -87,9 +85,14 @@ order by metric_index, family, fit, target
 {%- endmacro %}
 
 
-{#- Gives a row if the input's cuped_running is set. In a text file the marker is text. -#}
-{% macro _marked_running_query(d, source, marker) -%}
-{{ cuped_sql._any_row_query('from ' ~ source ~ ' where ' ~ d.double.format(marker) ~ ' = 1') }}
+{#- One row with what a table of units says of its experiment's calendar. `markers` has the SQL of those among
+    running, calendar_share and end that it has. In a text file they are text. -#}
+{% macro _calendar_query(d, source, markers) -%}
+select
+  coalesce(max({{ d.double.format(markers.running or 'null') }}), 0) as marked_running,
+  max({{ d.double.format(markers.calendar_share or 'null') }}) as marked_share,
+  max({{ d.date.format(markers.end or 'null') }}) as marked_end
+from {{ source }}
 {%- endmacro %}
 
 

@@ -21,3 +21,6 @@ models:
               {name: lenient_split, arguments: {allocation: {"0": 1, "1": 2}, threshold: 0.0001}}
           - cuped_sql.pre_period_balance: {name: bad_balance, arguments: {control: 0, covariates: [x]}}
           - cuped_sql.pre_period_balance: {name: bad_control, arguments: {control: 2, covariates: [x]}}
+  - name: decided
+    data_tests:
+      - cuped_sql.no_guardrail_worse: {name: bad_guardrail}
