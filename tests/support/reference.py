@@ -392,7 +392,7 @@ def effects(y, x, arms, strata, clusters, control, options):
             "conf_low": estimate - quantile * se,
             "conf_high": estimate + quantile * se,
             **lift(fit, estimate, gradient, quantile, extra),
-            **always_valid(estimate, se, n_control + n_treatment, alpha, options["planned_units"]),
+            **always_valid(estimate, se, df, n_control + n_treatment, alpha, options["planned_units"]),
             "estimate_unadjusted": unadjusted,
             "std_error_unadjusted": plain_se,
             "estimator": used,
@@ -426,12 +426,14 @@ def lift(fit, estimate, of_effect, quantile, extra):
     return {"rel_estimate": estimate / mean, "rel_conf_low": low, "rel_conf_high": high}
 
 
-def always_valid(estimate, se, n, alpha, planned_units):
+def always_valid(estimate, se, df, n, alpha, planned_units):
     spent = (n / planned_units if planned_units else 10) * (
         -2 * np.log(alpha) + np.log(1 - 2 * np.log(alpha))
     )
     half = se * np.sqrt(2 * (spent + 1) / spent * np.log(np.sqrt(spent + 1) / alpha))
     p_value = np.sqrt(spent + 1) * np.exp(-((estimate / se) ** 2) * spent / (2 * (spent + 1)))
+    half = max(half, se * stats.t.isf(alpha / 2, df))  # it must not beat the t-test
+    p_value = max(p_value, 2 * stats.t.sf(abs(estimate) / se, df))
     return {"p_value_seq": min(p_value, 1), "conf_low_seq": estimate - half, "conf_high_seq": estimate + half}
 
 
