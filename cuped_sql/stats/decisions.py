@@ -6,7 +6,7 @@ from scipy import special
 from cuped_sql.stats.moments import Array
 
 # With no planned size, the sequence is always read at this multiple of the size where it is tightest. At 5%
-# that is a constant 3.24 standard errors, which holds while the experiment grows a thousandfold.
+# that is a constant 3.24 standard errors, which holds for a thousand daily looks.
 OPEN_ENDED_PROGRESS = 10.0
 SPENDING_RATE = 0.4  # see final_share
 

@@ -144,7 +144,7 @@ def test_a_schedule(engine, allocation, cause):
     [row] = same_as_python(engine, ramp_table(engine), allocation=allocation)
     assert row["withheld_because"] == cause
     [wanted] = analyze(engine, ramp_table(engine), allocation=allocation)
-    assert (row["notes"] or "") == re.sub("; the split is off [^;]*", "", wanted["notes"] or "")
+    assert (row["notes"] or "") == re.sub("the split is off [^;]*; ", "", wanted["notes"] or "")
 
 
 def test_the_sample_ratio_adds_up_over_periods(engine):
