@@ -7,11 +7,13 @@ from typing import Any
 from cuped_sql.errors import SpecError
 from cuped_sql.moments.measured import from_stored, measure
 from cuped_sql.moments.plan import Plan, make_plan
+from cuped_sql.moments.stored import covariates_in, listed
 from cuped_sql.readout.facts import input_sizes
 from cuped_sql.readout.looks import Look, Marked, Stored
 from cuped_sql.readout.tabulate import tabulate
 from cuped_sql.results import Results
 from cuped_sql.sources import opened, source_of
+from cuped_sql.sources.automatic import with_automatic_covariates, with_stored_covariates
 from cuped_sql.sources.base import Relation, Source
 from cuped_sql.sources.columns import Resolver
 from cuped_sql.spec.experiment import Experiment, checked
@@ -46,7 +48,7 @@ def to_sql(
     if connection is None:
         return str(Dialect(dialect).moments_query(plan_without_rows(source, Dialect(dialect), None)))
     with connect(connection) as warehouse, warehouse.reading():
-        plan = make_plan(source.experiment, warehouse.dialect, source.checked_relation(warehouse), warehouse)
+        plan = _plan(experiment, warehouse.dialect, source.checked_relation(warehouse), warehouse)
         return str(warehouse.dialect.moments_query(plan))
 
 
@@ -58,16 +60,21 @@ def from_moments(
     The rows of several runs may be put together if no unit is in two of them.
     """
     source = source_of(comparing(experiment), as_of)
-    plan = make_plan(
-        experiment, Dialect("duckdb"), Relation("", "the moments", markers=["cuped_local_time"]), None
-    )
-    measured = from_stored(replace(plan, running=source.running), rows, experiment)
+    rows = listed(rows)
+    asked = with_stored_covariates(experiment, covariates_in(rows))
+    relation = Relation("", "the moments", markers=["cuped_local_time"])
+    plan = make_plan(asked, Dialect("duckdb"), relation, None)
+    measured = from_stored(replace(plan, running=source.running), rows, asked)
     look = Look.at(source, None, earlier_looks, is_open=False)
-    return Results(experiment, *tabulate(experiment, measured, (), source.as_of, look))
+    return Results(experiment, *tabulate(asked, measured, (), source.as_of, look))
 
 
 def plan_without_rows(source: Source[Any], dialect: Dialect, warehouse: Warehouse | None) -> Plan:
-    return make_plan(source.experiment, dialect, source.relation(dialect, warehouse), warehouse)
+    return _plan(source.experiment, dialect, source.relation(dialect, warehouse), warehouse)
+
+
+def _plan(experiment: Experiment, dialect: Dialect, relation: Relation, warehouse: Warehouse | None) -> Plan:
+    return make_plan(with_automatic_covariates(experiment, relation.names), dialect, relation, warehouse)
 
 
 def analyze_source(
@@ -79,24 +86,24 @@ def analyze_source(
     stored: Stored | None = None,
 ) -> Results:
     """`repeated_look` marks the experiment as running, where the source cannot tell."""
-    experiment = source.experiment
     with opened(source, connection) as (warehouse, relation):
-        plan = make_plan(experiment, warehouse.dialect, relation, warehouse)
-        marked = _marked_calendar(warehouse, relation)
+        asked = with_automatic_covariates(source.experiment, relation.names)
+        plan = make_plan(asked, warehouse.dialect, relation, warehouse)
+        marked = _marked(warehouse, relation)
         look = Look.at(source, stored, earlier_looks, repeated_look or marked.running).told(marked)
-        measured = measure(warehouse, replace(plan, running=not look.ended), relation, experiment)
-        rows, notes = tabulate(experiment, measured, relation.notes, source.last_day, look)
+        measured = measure(warehouse, replace(plan, running=not look.ended), relation, asked)
+        rows, notes = tabulate(asked, measured, relation.notes, source.last_day, look, marked.triggered_share)
     sizes = {cells.metric.name: input_sizes(cells) for cells in measured.cells}
-    return Results(experiment, rows, notes, sql=(*relation.sent, *measured.sent), input_sizes=sizes)
+    return Results(source.experiment, rows, notes, sql=(*relation.sent, *measured.sent), input_sizes=sizes)
 
 
-def _marked_calendar(warehouse: Warehouse, relation: Relation) -> Marked:
+def _marked(warehouse: Warehouse, relation: Relation) -> Marked:
     find = Resolver(warehouse.dialect, relation, warehouse)
     markers = {name: column.sql for name in Marked._fields if (column := find.marker(f"cuped_{name}"))}
     if not markers:
         return Marked()
-    [[running, share, end]] = warehouse.rows(warehouse.dialect.calendar_query(relation.sql, markers))
-    return Marked(running == 1, share, end)
+    [[running, *others]] = warehouse.rows(warehouse.dialect.marked_query(relation.sql, markers))
+    return Marked(running == 1, *others)
 
 
 def comparing(experiment: Experiment) -> Experiment:

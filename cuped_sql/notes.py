@@ -12,7 +12,7 @@ ON_THE_EXPERIMENT = {
     "null_variant": "{rows:#row} with a NULL variant left out",
     "switched": "{units:#unit} seen in two variants left out",
     "null_assignment": "{rows:#assignment} with a NULL variant left out",
-    "unfinished_windows": "units assigned on {day} or later count with less than the full post_days",
+    "unfinished_windows": "units assigned on {day} or later count before their window has closed",
     "zero_filled": "a unit with no events has a {aggregate} of 0 in {column}",
     "no_events": 'the events table "{events}" has no rows up to {needed}',
     "events_start_late": 'the events table "{events}" starts on {day}, later than the {period} ({needed})',
@@ -20,7 +20,8 @@ ON_THE_EXPERIMENT = {
     "no_matching_ids": 'no event of "{events}" belongs to an assigned unit: its ids look like "{event_id}", '
     'and those of the assignments like "{assigned_id}"',
     "empty_where": "the where of {place} matches no row from {first} to {last}: {where}",
-    "triggered": "only the {units:#unit} that met the trigger count: {percent:.6g}% of those assigned",
+    "triggered": "only the units that met the trigger count: {percent:.6g}% of those assigned",
+    "no_attributes": "the attributes have no row for {units:#unit}, whose values are NULL",
     "mixed_clusters": "the sample-ratio test counts rows, as clusters hold several variants",
     "cr1_stands_in": "cr1 stands in for cr2 above {clusters:#cluster}, or fewer if they span many strata",
     "old_method": "these rows were stored by release 0.1.0, which did not allow for traffic ramps, "

@@ -345,7 +345,12 @@ def schemas_macro() -> str:
         "flag": rules.FLAG,
         "column": rules.COLUMN,
     }
-    records = {"metric": Metric, "experiment": Experiment, "log": raw.Log, "event_log": raw.EventLog}
+    records = {
+        "metric": Metric,
+        "experiment": Experiment,
+        "assignment_log": raw.AssignmentLog,
+        "event_log": raw.EventLog,
+    }
     records |= {"total": raw.Total, "raw": raw.RawSource}
     known: dict[str, Any] = {}
     lines = []
@@ -363,7 +368,11 @@ def schemas_macro() -> str:
     for name, record in ("experiment", Experiment), ("metric", Metric):
         returned[f"{name}_estimate_keys"] = record.estimate_key_names()
     returned["aggregates"] = list(raw.AGGREGATES)
-    returned["limits"] = {"variants": limits.VARIANTS, "name_bytes": limits.TOTAL_NAME_BYTES}
+    returned["limits"] = {
+        "variants": limits.VARIANTS,
+        "covariates": limits.COVARIATES,
+        "name_bytes": limits.TOTAL_NAME_BYTES,
+    }
     return "\n".join(
         ["{% macro _schemas() %}", *lines, f"  {{% do return({by_line(returned)}) %}}", "{% endmacro %}\n"]
     )

@@ -38,7 +38,11 @@ def spec_hash(experiment: Experiment, with_decimal_point: bool = False) -> str:
 
     Many files need `decimal: "."` now and did not then, so it does not count. Where it was written, it did.
     """
-    spec = {key: value for key, value in experiment.to_dict().items() if key not in ("name", "output")}
+    spec = {
+        key: value
+        for key, value in experiment.with_pre_periods().to_dict().items()
+        if key not in ("name", "output")
+    }
     source = spec["source"]
     if experiment.cluster and experiment.se_type == "welch":  # which was then the same as no se_type
         del spec["se_type"]

@@ -21,11 +21,12 @@ class Stored:
 
 
 class Marked(NamedTuple):
-    """What a table of units that dbt built says, in the columns of these names after cuped_."""
+    """What units from raw tables say of the whole experiment, in the columns of these names after cuped_."""
 
     running: bool = False
     calendar_share: float | None = None
     end: date | None = None
+    triggered_share: float | None = None
 
 
 @dataclass(frozen=True)

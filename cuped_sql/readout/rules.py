@@ -22,6 +22,9 @@ POSTERIOR_COLUMNS = ("chance_to_win", "posterior_lift", "posterior_low", "poster
 
 def read_out(row: Columns) -> None:
     """`row` holds what the solve gives: see tabulate.py, and macros/solve/results.sql for dbt."""
+    row.note(
+        "triggered", ~np.isnan(row.triggered_share), percent=np.floor(1e4 * row.triggered_share + 0.5) / 100
+    )
     _tuning(row)
     _effects(row)
     _lifts(row)

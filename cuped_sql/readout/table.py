@@ -57,6 +57,7 @@ ADDED_COLUMNS = {
     "ended": bool,
     **typed(date, "planned_end first_end"),
     **typed(float, "chance_to_win posterior_lift posterior_low posterior_high srm_segment_p_value quantile"),
+    "triggered_share": float,
 }
 COLUMNS = FIRST_COLUMNS | ADDED_COLUMNS
 

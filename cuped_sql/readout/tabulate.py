@@ -34,6 +34,7 @@ def tabulate(
     source_notes: Sequence[Note],
     as_of: date | None,
     look: Look,
+    triggered_share: float | None = None,
 ) -> Tabulated:
     plan, keys = measured.plan, measured.cells[0].keys
     variants = guards.order_variants(plan, experiment.control, keys)
@@ -58,6 +59,7 @@ def tabulate(
         split_notes += where_split_fails(experiment, measured, variants, days)
     row.srm_segment_p_value = segment_sample_ratios(experiment, measured, variants)[row.fit_index]
     row.switcher_share = switcher_share(keys, variants)[row.variant_index]
+    row.triggered_share = np.full(len(row.metric), triggered_share, float)
     row.heterogeneity_tail = _heterogeneity(row) if plan.segments else np.nan
 
     shared = experiment_notes(experiment, measured, source_notes) + split_notes + look.notes

@@ -25,7 +25,8 @@ NOTES = {
     "no_matching_ids": 'none of the "{events}" data belongs to a unit in this experiment, so its ids may be '
     "of another kind",
     "empty_where": "a filter on the data matches nothing from {first} to {last}",
-    "triggered": "only the {units:#unit} that reached the change count: {percent:.6g}% of those assigned",
+    "triggered": "only the units that reached the change count: {percent:.6g}% of those assigned",
+    "no_attributes": "nothing more is known about {units:#unit}, which still count",
     "mixed_clusters": "the split is checked row by row, as one cluster can hold several variants",
     "cr1_stands_in": "with this many clusters, the margin of error comes from a simpler formula",
     "old_method": "these results were saved by an older release, which did not allow for changes in the "

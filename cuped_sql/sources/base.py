@@ -1,7 +1,7 @@
 """What every kind of source is, and the relation that it opens to."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -51,6 +51,11 @@ class Relation:
     """Whether variants that differ only in letter case or spaces are refused."""
     markers: Sequence[str] = ()
     """Where `columns` is None: the columns named cuped_... that units from raw tables have."""
+
+    @property
+    def names(self) -> Collection[str]:
+        """Those of its columns that are known."""
+        return self.markers if self.columns is None else self.columns
 
 
 @dataclass(frozen=True)

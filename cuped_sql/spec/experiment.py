@@ -177,7 +177,11 @@ class Experiment(Record):
                 for total in source.totals_in(use.column, prefix):
                     gives[total].add(period)
         for name, metric in self.metrics.items():
-            if source.pre_days and (metric.covariates is None or AUTO in metric.covariates):
+            if (
+                source.pre_days
+                and source.history_days
+                and (metric.covariates is None or AUTO in metric.covariates)
+            ):
                 for total in self.totals_behind(name):
                     gives[total].add("auto")
         steps = {step for total in gives if "post" in gives[total] for step in source.funnel(total)}
@@ -253,7 +257,7 @@ class Experiment(Record):
         labels = [label_of(segment) for segment in self.segments]
         for index, segment in enumerate(self.segments):
             if labels[index] == "all":
-                remedy = "Write {name: everyone, sql: '\"all\"'} for a column of that name."
+                remedy = "Give it another name, as in {name: everyone, sql: '\"all\"'}."
                 yield Problem(("segments", index), f'"all" marks the overall rows. {remedy}')
             elif segment == self.variant:
                 yield Problem(

@@ -141,7 +141,7 @@ class RawSource(Record):
     attributes: Attributes | None = key(Attributes.rule(), "A table with one row per unit.")
     trigger: Trigger | None = key(Trigger.rule(), "Only units with such an event count, from the first on.")
     history_days: int = key(
-        rules.number(0, limits.DAYS, whole=True), "How far back the automatic covariates read.", 56
+        rules.number(-1, limits.DAYS, whole=True), "How far back the automatic covariates read.", 56
     )
     exclude_days: Sequence[Any] = key(EXCLUDED_DAYS, "Days whose events and new units are left out.", ())
     pre_days: int = key(rules.number(-1, limits.DAYS, whole=True), "Days before each unit's assignment.", 14)

@@ -53,9 +53,13 @@ macros:
       | Argument | Meaning |
       |---|---|
       | `unit`, `variant` | Required. Columns of the assignments. |
-      | `assignments` | Required. `table` or `query`, `time`, and optionally `where` and its own `timezone`. |
+      | `assignments` | Required. `table` or `query`, `time`, and optionally `where`, its own `timezone`, and an `experiment` column that must equal `name`. |
       | `events` | Required. By name, each like `assignments`, and optionally with its own `unit`. |
-      | `columns` | Required. By name, each with `from`, one of `sum`, `count`, `count_distinct`, `min`, `max` and `any`, and optionally `where` and `unfinished`. |
+      | `columns` | Required. By name, each with `from`, one of `sum`, `count`, `count_distinct`, `min`, `max`, `any` and `each`, and optionally `where`, `window`, `after` and `unfinished`. |
+      | `attributes` | A `table` or `query` with one row per unit, and optionally `where` and its own `unit`. |
+      | `trigger` | `from` an entry of `events`, and optionally `where`. Only units with such an event are kept. |
+      | `exclude_days` | Days whose events and new units are left out. |
+      | `history_days` | How far back the automatic covariates read. Default 56. |
       | `carry` | Columns to keep from each unit's first assignment row. |
       | `pre_days`, `post_days` | Days before and after each unit's assignment. By default 14, and up to `as_of`. |
       | `unfinished` | `exclude` (default) leaves NAME NULL until the unit's `post_days` are over; `include` counts what it has done so far. |

@@ -1,7 +1,6 @@
 """The dbt package's results query, rendered by plain Jinja so that it runs on every engine without dbt."""
 
 import datetime
-import hashlib
 import re
 import zoneinfo
 from types import SimpleNamespace
@@ -12,7 +11,6 @@ from tests.support.checks import SPEC, analyze, differences, keyed
 
 # What dbt gives a macro, beyond what the Python package does.
 _ENVIRONMENT.globals.update(
-    local_md5=lambda text: hashlib.md5(text.encode()).hexdigest(),
     modules=SimpleNamespace(
         datetime=datetime,
         re=re,

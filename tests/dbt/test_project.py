@@ -120,10 +120,7 @@ def test_the_example_equals_python_on_the_raw_tables(built):
     rows = built.rows("checkout_results")
     assert_equal_rows(rows, built.python(**spec))
     raw = built.python("2026-03-28", source=RAW, unit="user_id", **spec)
-    ignore = ["as_of", "notes", "note_codes"]
-    if "cuped_end" not in built.rows("checkout_units")[0]:  # then only Python knows the calendar
-        ignore += ["planned_end", "first_end", *(name for name in rows[0] if "_seq" in name)]
-    assert_same(rows, raw, rel=1e-6, ignore=ignore)
+    assert_same(rows, raw, rel=1e-6, ignore=["as_of", "notes", "note_codes"])
 
 
 def test_a_decision(built):
@@ -178,6 +175,7 @@ def test_units_reads_midnights_as_dates_with_a_survey_and_without(built):
     for model in "daily_units", "daily_units_unsurveyed":
         found = pd.DataFrame(built.rows(model)).set_index("user_id").sort_index()
         assert set(found.pop("cuped_running")) == {1}
+        found = found.drop(columns=["cuped_end", "cuped_calendar_share"], errors="ignore")
         pd.testing.assert_frame_equal(found, wanted[found.columns])
         assert ("cuped_dated" in built.results[model]["compiled_code"]) == ("unsurveyed" in model)
     assert "events.orders is ephemeral, so ids, time zones and stalled feeds were not checked" in built.output

@@ -7,6 +7,8 @@ import pytest
 
 import cuped_sql as cs
 from cuped_sql.readout.hashes import metric_hashes
+from cuped_sql.sources.automatic import with_automatic_covariates
+from cuped_sql.warehouse import macros
 from tests.support.checks import experiment, shop_table
 
 BASE = {"value": "y", "covariates": ["x", "pre_orders"]}
@@ -56,10 +58,11 @@ def test_keys_at_their_defaults_are_not_hashed_so_that_a_new_key_changes_nothing
         "columns": {"y": {"from": "orders", "count": "*"}},
     }
     y = {"count": "*", "from": {"table": "o", "time": "at", "unit": "id"}, "zero_fill": True}
-    hashed = source | {"columns": {"y": y}, "events": None, "pre_days": 14, "unit": "id"}
+    y |= {"window": [0, None], "after": None}
+    hashed = {"assignments": source["assignments"], "columns": {"y": y}, "pre_days": 14, "unit": "id"}
     keys = {"variant": "arm", "control": "old", "se_type": "welch"}
     text = json.dumps(keys | {"source": hashed, "value": "y", "covariates": ["pre_y"]}, sort_keys=True)
-    spec = cs.Experiment(source=source, unit="id", metrics={"y": {}}, **keys)
+    spec = cs.Experiment(source=source, unit="id", metrics={"y": {"covariates": ["pre_y"]}}, **keys)
     assert metric_hashes(spec) == [hashlib.md5(text.encode()).hexdigest()[:16]]
 
 
@@ -79,8 +82,10 @@ def raw_hashes(**changes):
         "columns": {"spend": {"from": "orders", "sum": "amount"}, "pages": {"from": "views", "count": "*"}},
     }
     for key, value in changes.items():
-        source[key] = source[key] | value if isinstance(value, dict) else value
-    return metric_hashes(experiment(source, unit="id", metrics={"spend": {}, "pages": {"covariates": []}}))
+        source[key] = source.get(key, {}) | value if isinstance(value, dict) else value
+    metrics = {"spend": {"covariates": ["pre_spend", "auto"]}, "pages": {"covariates": []}}
+    spec = experiment(source, unit="id", name="test", metrics=metrics)
+    return metric_hashes(with_automatic_covariates(spec, macros.automatic_names("spend")))
 
 
 @pytest.mark.parametrize(
@@ -93,6 +98,12 @@ def raw_hashes(**changes):
         ({"columns": {"spend": {"from": "orders", "sum": "net"}}}, [True, False]),
         ({"pre_days": 28}, [True, False]),
         ({"post_days": 7}, [True, True]),
+        ({"history_days": 28}, [True, False]),
+        ({"columns": {"pages": {"from": "views", "count": "*", "window": {"from": "0h"}}}}, [False, False]),
+        ({"columns": {"pages": {"from": "views", "count": "*", "window": {"to": "1d"}}}}, [False, True]),
+        ({"columns": {"pages": {"from": "views", "count": "*", "after": "spend"}}}, [False, True]),
+        ({"trigger": {"from": "views"}}, [True, True]),
+        ({"exclude_days": "2026-03-09"}, [True, True]),
         ({"assignments": {"where": "test = 2"}}, [True, True]),
     ],
     ids=str,

@@ -25,10 +25,6 @@ class Events(Source[RawSource]):
     """What `refreshed` has looked up already: the state table's name in SQL, and the columns."""
 
     @property
-    def end(self) -> date:
-        return date.fromisoformat(self.spec.end) if self.spec.end else date.max
-
-    @property
     def last_day(self) -> date:
         """By default yesterday, or `end` once that is past."""
         return self.as_of or min(self._yesterday, self.end)

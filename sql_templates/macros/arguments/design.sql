@@ -83,10 +83,10 @@
 {% endmacro %}
 
 
-{#- The SQL of the markers by which the input tells its calendar, unless an argument overrides them. -#}
-{% macro _calendar_markers(d, input, spec) %}
+{#- The SQL of the markers by which the input tells of its whole experiment, unless an argument overrides them. -#}
+{% macro _experiment_markers(d, input, spec) %}
   {% set markers = {} %}
-  {% for name, is_given in {'running': spec.running is not none, 'end': spec.end, 'calendar_share': spec.end}.items() if not is_given %}
+  {% for name, is_given in {'running': spec.running is not none, 'end': spec.end, 'calendar_share': spec.end, 'triggered_share': false}.items() if not is_given %}
     {% set marker = cuped_sql._marker(d, input, 'cuped_' ~ name) %}
     {% if marker %}{% do markers.update({name: marker.sql}) %}{% endif %}
   {% endfor %}

@@ -4,8 +4,9 @@
   {% set schemas = cuped_sql._schemas() %}
   {% set keys = dict(schemas.experiment.properties, as_of=schemas.day, start=schemas.day, end=schemas.day, running=schemas.flag, earlier_looks=schemas.flag) %}
   {% set spec = cuped_sql._checked({'properties': keys, 'required': ['variant', 'control', 'metrics']}, arguments) %}
+  {% if spec.metrics is not mapping %}{% do spec.update(metrics=cuped_sql._default_metrics(spec.metrics)) %}{% endif %}
   {% do spec.update(cuped_sql._read_allocation(spec)) %}
-  {% do spec.update(calendar_markers=cuped_sql._calendar_markers(d, input, spec)) %}
+  {% do spec.update(markers=cuped_sql._experiment_markers(d, input, spec)) %}
   {% do spec.update(cuped_sql._read_calendar(spec)) %}
   {% set roles = spec.metrics.values() | map(attribute='role') | list %}
   {% do spec.update(has_primary='primary' in roles, has_guardrail='guardrail' in roles, has_prior=spec.prior is not none) %}
@@ -29,7 +30,7 @@
     {% set place = 'segments[' ~ loop.index0 ~ ']' %}
     {% set column = cuped_sql._key_column(d, input, place, segment) %}
     {% if column.label == 'all' %}
-      {% do cuped_sql._refuse(place, '"all" marks the overall rows. Write {\'sql\': \'"all"\'} for a column of that name.') %}
+      {% do cuped_sql._refuse(place, '"all" marks the overall rows. Give it another name, as in {\'name\': ..., \'sql\': ...}.') %}
     {% elif column.sql == plan.variant.sql %}
       {% do cuped_sql._refuse(place, 'within one variant there is nothing to compare. Remove it.') %}
     {% elif column.label in plan.segments | map(attribute='label') | list %}
@@ -41,12 +42,20 @@
   {% set design = dict(spec | items | selectattr(0, 'in', schemas.experiment_estimate_keys), source=input.definition) %}
   {% for name, metric in spec.metrics.items() %}
     {% do metric.update({'winsorize': cuped_sql._read_winsorize('metrics.' ~ name ~ '.winsorize', metric.winsorize)}) %}
+    {% do metric.update({'covariates': cuped_sql._with_automatic(input, name, metric)}) %}
     {% set hashed = dict(metric | items | selectattr(0, 'in', schemas.metric_estimate_keys)) %}
     {% set hash = local_md5(cuped_sql._hashed_definition(design, name, hashed))[:16] %}
     {% do plan.metrics.append(dict(cuped_sql._read_metric(d, input, name, metric, plan.categories), hash=hash)) %}
   {% endfor %}
   {% do plan.update({'ids': [] if spec.unit or spec.cluster else cuped_sql._id_like_columns(d, input, plan)}) %}
   {% do return((plan, spec)) %}
+{% endmacro %}
+
+
+{% macro _default_metrics(names) %}
+  {% set metrics = {} %}
+  {% for name in names %}{% do metrics.update({name: {}}) %}{% endfor %}
+  {% do return(cuped_sql._checked(cuped_sql._schemas().experiment.properties.metrics, metrics, 'metrics')) %}
 {% endmacro %}
 
 

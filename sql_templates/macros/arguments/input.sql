@@ -63,7 +63,7 @@
 {#- A column of `input` (see _dbt_input), as the plan holds it. -#}
 {% macro _column(d, input, place, value, numeric=false) %}
   {% if value is mapping %}
-    {% do return({'label': value.sql, 'sql': cuped_sql._enclose(value.sql), 'kind': 'unknown'}) %}
+    {% do return({'label': value.get('name') or value.sql, 'sql': cuped_sql._enclose(value.sql), 'kind': 'unknown'}) %}
   {% elif not input.columns %}
     {% do return({'label': value, 'sql': cuped_sql._quote_typed(d, value), 'kind': 'unknown'}) %}
   {% endif %}

@@ -20,6 +20,22 @@
 {% endmacro %}
 
 
+{#- A metric's covariates with `auto` written out, as in cuped_sql/sources/automatic.py. -#}
+{% macro _with_automatic(input, name, metric) %}
+  {% set given, found = metric.covariates, [] %}
+  {% if given is not none and 'auto' not in given or not input.spellings | select('ge', 'cuped_auto1_') | select('lt', 'cuped_auto5') | list %}
+    {% do return(given) %}
+  {% endif %}
+  {% for outcome in [metric.value or name, metric.per] if outcome %}
+    {% for total in (cuped_sql._names_in(outcome.sql) if outcome is mapping else [outcome]) %}
+      {% for column in cuped_sql._automatic_names(total) if column in input.spellings %}{% do found.append(input.spellings[column][0]) %}{% endfor %}
+    {% endfor %}
+  {% endfor %}
+  {% set own = (given or []) | reject('eq', 'auto') | list %}
+  {% do return((found | unique | list)[:cuped_sql._schemas().limits.covariates - own | length] + own) %}
+{% endmacro %}
+
+
 {#- Every word and quoted name that is not a function, a comment or a literal. -#}
 {% macro _names_in(sql) %}
   {% set skipped = "'[^']*'|--[^\\n]*|/[*].*?[*]/|[\\w$]+\\s*[(]" %}
@@ -48,7 +64,7 @@
 
 {#- Whether this code names a marker, or reads a model that has one or may have. -#}
 {% macro _may_give_markers(code, depends_on) %}
-  {% set marker = '(?i)\\bcuped_(assigned_|local_time|phase|running|switche|due_|stalled_)' %}
+  {% set marker = '(?i)\\bcuped_(assigned_|auto\\d|local_time|phase|running|switche|due_|stalled_)' %}
   {% if modules.re.search(marker, code) %}{% do return(true) %}{% endif %}
   {% for id in depends_on.nodes %}
     {% set node = graph.nodes.get(id) or graph.sources.get(id) or {} %}

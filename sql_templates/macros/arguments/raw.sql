@@ -83,7 +83,7 @@
   {% do return({
     'name': name, 'aggregate': aggregate, 'value': value, 'where': cuped_sql._condition(total.where), 'after': total.after,
     'since': since, 'until': until, 'finished_only': until is not none and (total.unfinished or spec.unfinished) != 'include',
-    'gives': ['post', 'pre'] + (['auto'] if spec.pre_days else []), 'stays_null': total.zero_fill is false,
+    'gives': ['post', 'pre'] + (['auto'] if spec.pre_days and spec.history_days else []), 'stays_null': total.zero_fill is false,
   }) %}
 {% endmacro %}
 

@@ -11,7 +11,9 @@
 
       cuped_switchers     the spec's `switchers`, if it is set
       cuped_running       1 until the days read include `end` and that day is over, and then 0
-      cuped_enrolled      with a trigger, how many units there are with those that never met it
+      cuped_end           `end`, if it is set
+      cuped_calendar_share   the days so far over those up to `end`, from `start` or else the unit's own first day
+      cuped_triggered_share  with a trigger, the share of all units that met it
       cuped_phase         if the split changes, the day of assignment or the part of it
       cuped_due_NAME      for a unit whose window is open, the first as_of on which it will have closed, or
                           9999-12-31 if that is after `end`
@@ -27,7 +29,19 @@
       cutoff, cuped_sql._today(d, raw), cuped_sql._day_literal(d, raw.end)) %}
     {% do markers.update({'cuped_running': 'case when ' ~ is_over ~ ' then 0 else 1 end' if is_over else '1'}) %}
   {% endif %}
-  {% if cuped_sql._has_trigger(raw) %}{% do markers.update({'cuped_enrolled': '(select count(variant) from cuped_firsts)'}) %}{% endif %}
+  {% if raw.get('marks_running') and raw.get('end') %}
+    {% set first = cuped_sql._day_literal(d, raw.start) if raw.get('start') else cuped_sql._day_of(d, raw.timezone, 'u.assigned_at') %}
+    {% set since_first = '(' ~ d.epoch_seconds ~ ' - ' ~ d.epoch_seconds.format(first) ~ ')' %}
+    {% do markers.update({
+      'cuped_end': d.date.format(cuped_sql._literal(d, raw.end)),
+      'cuped_calendar_share': since_first.format('least({0}, {1})'.format(cutoff, cuped_sql._today(d, raw)))
+        ~ ' / nullif(' ~ since_first.format(cuped_sql._day_literal(d, raw.end)) ~ ' + 86400, 0)',
+    }) %}
+  {% endif %}
+  {% if cuped_sql._has_trigger(raw) %}
+    {% do markers.update({'cuped_triggered_share': d.double.format('(select count(variant) from cuped_triggered)')
+      ~ ' / nullif((select count(variant) from cuped_firsts), 0)'}) %}
+  {% endif %}
   {% if 'cuts' in raw %}
     {% do markers.update({'cuped_phase': cuped_sql._phase(d, cuped_sql._wall_clock(d, raw.timezone, 'u.assigned_at'), raw.cuts)}) %}
   {% endif %}

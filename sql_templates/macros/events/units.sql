@@ -135,6 +135,11 @@ left join {{ name }} on {{ name }}.unit_id = u.unit_id
 {% macro _units_select(d, raw, found) -%}
 {%- set local_time = cuped_sql._wall_clock(d, raw.timezone, 'u.assigned_at') %}
 {%- set unplaced, attributes = raw.get('unplaced') or [], raw.attributes.carried if raw.get('attributes') else [] %}
+{%- set built = dict(cuped_sql._given_columns(d, raw, found), **cuped_sql._markers(d, raw, found)) %}
+{%- if d.widest_table and (built | list + raw.carried + attributes + unplaced) | length + 6 > d.widest_table %}
+  {%- do exceptions.raise_compiler_error('source.columns: these give ' ~ built | length ~ ' columns, and a table in ' ~ d.name ~ ' has at most '
+    ~ d.widest_table ~ ' in all. Use fewer, or set history_days: 0 and name pre_NAME as the covariate.') %}
+{%- endif %}
 {%- set takes_all = '*' in raw.carried + unplaced -%}
 with {{ (found.ctes + cuped_sql._carried_ctes(d, raw, cuped_sql._cutoff_day(d, raw))) | join(',\n') }}
 select
@@ -151,7 +156,7 @@ select
   {{ prefix }}{{ name }}
   {%- endfor %}
 {%- endfor %}
-{%- for name, sql in dict(cuped_sql._given_columns(d, raw, found), **cuped_sql._markers(d, raw, found)).items() %},
+{%- for name, sql in built.items() %},
   {{ sql }} as {{ cuped_sql._quote_typed(d, name) }}
 {%- endfor %}
 {#- Last, because of two columns with one name DuckDB silently takes the first. #}

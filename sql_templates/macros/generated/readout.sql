@@ -1,6 +1,6 @@
 {#- Written by scripts/generate_macros.py from cuped_sql/readout/rules.py and decision.py. Do not edit. -#}
 {% macro _readout_select(d, method, untested) -%}
-{%- set notes = cuped_sql._finished_notes(d, [('waiting', "(not coalesce(solved_status = 'ok', false)) and first_due <> ''", {'day': 'first_due'}), ('covariate_left_out', "solved_status = 'ok' and unused_covariates <> ''", {'columns': 'unused_covariates'}), ('borrowed_variance', "solved_status = 'ok' and borrowed_variance = 1", {}), ('variance_floor', 'floor_factor > ' ~ cuped_sql._float_literal(d, 1.05), {'percent': 'floor(100 * floor_factor - ' ~ cuped_sql._float_literal(d, 99.5) ~ ')'}), ('no_lift', "status = 'ok' and (rel_estimate is null)", {}), ('withheld_switchers', "cause = 'switchers'", {}), ('withheld_sample_ratio', "cause = 'sample_ratio'", {}), ('withheld_balance', "cause = 'balance'", {}), ('withheld_stalled', "stalled_on <> ''", {'day': 'stalled_on'})]) -%}
+{%- set notes = cuped_sql._finished_notes(d, [('triggered', '(not coalesce((triggered_share is null), false))', {'percent': 'floor(' ~ cuped_sql._float_literal(d, 10000.0) ~ ' * triggered_share + ' ~ cuped_sql._float_literal(d, 0.5) ~ ') / nullif(100, 0)'}), ('waiting', "(not coalesce(solved_status = 'ok', false)) and first_due <> ''", {'day': 'first_due'}), ('covariate_left_out', "solved_status = 'ok' and unused_covariates <> ''", {'columns': 'unused_covariates'}), ('borrowed_variance', "solved_status = 'ok' and borrowed_variance = 1", {}), ('variance_floor', 'floor_factor > ' ~ cuped_sql._float_literal(d, 1.05), {'percent': 'floor(100 * floor_factor - ' ~ cuped_sql._float_literal(d, 99.5) ~ ')'}), ('no_lift', "status = 'ok' and (rel_estimate is null)", {}), ('withheld_switchers', "cause = 'switchers'", {}), ('withheld_sample_ratio', "cause = 'sample_ratio'", {}), ('withheld_balance', "cause = 'balance'", {}), ('withheld_stalled', "stalled_on <> ''", {'day': 'stalled_on'})]) -%}
 {%- set no_number = d.double.format('null') -%}
 cuped_readout_1 as {{ d.step_hint }}(
   select *,
@@ -149,7 +149,8 @@ select
   cast({% if method.has_prior %}posterior_lift - normal_critical * posterior_sd{% else %}{{ no_number }}{% endif %} as {{ d.types.double }}) as posterior_low,
   cast({% if method.has_prior %}posterior_lift + normal_critical * posterior_sd{% else %}{{ no_number }}{% endif %} as {{ d.types.double }}) as posterior_high,
   cast(srm_segment_p_value as {{ d.types.double }}) as srm_segment_p_value,
-  cast(quantile as {{ d.types.double }}) as quantile
+  cast(quantile as {{ d.types.double }}) as quantile,
+  cast(triggered_share as {{ d.types.double }}) as triggered_share
 {%- if method.has_primary %},
   metric_index, family, fit, target, cause, margin_percent{% endif %}
 from cuped_readout_7
@@ -237,7 +238,8 @@ select
   posterior_low,
   posterior_high,
   srm_segment_p_value,
-  quantile
+  quantile,
+  triggered_share
 from cuped_decision_2
 {%- endif %}
 {%- endmacro %}

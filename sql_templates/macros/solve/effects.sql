@@ -101,7 +101,7 @@ cuped_quadratics as {{ d.step_hint }}(
     sum((offset_t - offset_c) * (x_weight_t - x_weight_c)) as wald,
     sum(kept) as wald_df,
     '' {%- for j in shape.covariates %}
-      || max(case when i = {{ j }} and i > outcomes and kept = 0 then ', ' || label else '' end){% endfor %} as unused
+      || max(case when i = {{ j }} and i > outcomes and kept = 0 and {{ cuped_sql._is_named('label') }} then ', ' || label else '' end){% endfor %} as unused
   from cuped_gradients
   group by {{ keys }}, job, task, arm, control_arm, n, n_t, n_c, rounding
 ),

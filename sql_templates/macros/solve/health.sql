@@ -175,6 +175,12 @@ cuped_checked as {{ d.step_hint }}(
 {% endmacro %}
 
 
+{#- True for the label of a covariate that the user named. An automatic one causes no notes. -#}
+{% macro _is_named(label) %}
+  {% do return('lower(' ~ label ~ ") not like 'cuped_auto%'") %}
+{% endmacro %}
+
+
 {#- What was done to a metric's rows. -#}
 {% macro _metric_notes(plan, shape) %}
   {% set notes = [('open_windows', 'open_rows > 0', {'units': 'open_rows'})] if plan.metrics | selectattr('due') | list else [] %}
@@ -189,7 +195,8 @@ cuped_checked as {{ d.step_hint }}(
     ]) %}
   {% endfor %}
   {% for j in shape.covariates %}
-    {% do notes.append(('null_covariate', 'nulls_{0} > 0 and nulls_{0} < kept_rows'.format(j), {'column': 'label_' ~ j, 'rows': 'nulls_' ~ j})) %}
+    {% do notes.append(('null_covariate', 'nulls_{0} > 0 and nulls_{0} < kept_rows and '.format(j) ~ cuped_sql._is_named('label_' ~ j),
+      {'column': 'label_' ~ j, 'rows': 'nulls_' ~ j})) %}
   {% endfor %}
   {% do return(notes) %}
 {% endmacro %}

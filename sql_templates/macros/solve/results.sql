@@ -15,7 +15,7 @@
 {% macro _results_query(d, plan, method) -%}
 {%- set shape = cuped_sql._matrix_shape(plan, method) %}
 {%- set split = cuped_sql._split_results(d, shape) %}
-{%- set marked = method.calendar_markers %}
+{%- set marked = method.markers %}
 {%- set untested = ([] if plan.segments else ['heterogeneity_p_value'])
   + ([] if plan.metrics | selectattr('covariates') | list else ['overall_balance']) %}
 {%- set unsettled = cuped_sql._literal(d, '; several covariates go with the variant here. Use fewer, or from_moments') -%}
@@ -43,13 +43,13 @@ cuped_estimates as {{ d.step_hint }}(
   {%- endfor %}
   {%- set numbers = {
     'alpha': method.alpha, 'planned_units': method.planned_units, 'calendar_share': method.calendar_share,
-    'mde': none, 'days_remaining': none, 'quantile': none,
+    'mde': none, 'days_remaining': none, 'quantile': none, 'triggered_share': none,
   } %}
   {%- if method.prior %}
     {%- do numbers.update(prior_mean=method.prior.mean or 0, prior_sd=method.prior.sd, normal_critical=cuped_sql._normal_critical(method.alpha)) %}
   {%- endif %}
   {%- for name, value in numbers.items() %}
-    {{ 'marked_share' if marked.get(name) else d.double.format('null') if value is none else cuped_sql._float_literal(d, value) }} as {{ name }},
+    {{ 'marked_' ~ name if marked.get(name) else d.double.format('null') if value is none else cuped_sql._float_literal(d, value) }} as {{ name }},
   {%- endfor %}
     {{ 'closed_share' if 'closed_share' in shape.carried else '1 as closed_share' }},
     {{ "case when fault is null and segment_name <> 'all' then segment_p_value end" if shape.tests_segments else d.double.format('null') }} as srm_segment_p_value,
@@ -77,7 +77,7 @@ cuped_estimates as {{ d.step_hint }}(
     coalesce(',' || fault, {{ split.codes }}) as metric_note_codes
   from cuped_tested
   {%- if marked %}
-  cross join ({{ cuped_sql._calendar_query(d, plan.source, marked) }}) as cuped_calendar
+  cross join ({{ cuped_sql._marked_query(d, plan.source, marked) }}) as cuped_marked
   {%- endif %}
 ),
 {{ cuped_sql._readout_select(d, method, untested) }}
@@ -85,13 +85,14 @@ order by metric_index, family, fit, target
 {%- endmacro %}
 
 
-{#- One row with what a table of units says of its experiment's calendar. `markers` has the SQL of those among
-    running, calendar_share and end that it has. In a text file they are text. -#}
-{% macro _calendar_query(d, source, markers) -%}
+{#- One row with what a table of units says of its whole experiment. `markers` has the SQL of those among
+    running, calendar_share, end and triggered_share that it has. In a text file they are text. -#}
+{% macro _marked_query(d, source, markers) -%}
 select
   coalesce(max({{ d.double.format(markers.running or 'null') }}), 0) as marked_running,
-  max({{ d.double.format(markers.calendar_share or 'null') }}) as marked_share,
-  max({{ d.date.format(markers.end or 'null') }}) as marked_end
+  max({{ d.double.format(markers.calendar_share or 'null') }}) as marked_calendar_share,
+  max({{ d.date.format(markers.end or 'null') }}) as marked_end,
+  max({{ d.double.format(markers.triggered_share or 'null') }}) as marked_triggered_share
 from {{ source }}
 {%- endmacro %}
 

@@ -190,6 +190,10 @@ def on_units(experiment, table):
 # A table of units does not know that its experiment is running.
 RUNNING = (
     "running",
+    "ended",
+    "planned_end",
+    "first_end",
+    *(name for name in cs.Results.columns if "_seq" in name),
     "verdict",
     "withheld_because",
     "heterogeneity_verdict",
