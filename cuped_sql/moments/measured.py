@@ -84,6 +84,10 @@ def measure(warehouse: Warehouse, plan: Plan, relation: Relation, experiment: Ex
 
 
 def from_stored(plan: Plan, rows: object, experiment: Experiment) -> Measured:
+    for metric in plan.metrics:
+        if metric.quantile:
+            message = "stored moments hold no quantiles. Use analyze or run, or leave this metric out."
+            raise SpecError(message, at=("metrics", metric.name, "quantile"))
     cells = read_stored(plan, rows, any_strata=experiment.strata is None)
     keys = cells[0].keys
     triples = set(zip(keys.variant, keys.cluster, keys.stratum, strict=True)) if plan.cluster else set()

@@ -1,6 +1,6 @@
 """What the SQL macros are told: the Plan, which is what was asked, and what queries have Learnt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cuped_sql.errors import Problem, SpecError
 from cuped_sql.sources.base import Relation
@@ -10,6 +10,17 @@ from cuped_sql.spec.design import Winsorize
 from cuped_sql.warehouse import Dialect, Warehouse, macros
 
 ONE_GROUP = Column("all", "'all'", "text")
+
+
+@dataclass(frozen=True)
+class Quantile:
+    level: float
+    columns: tuple[Column, ...]
+    """The value and the numeric covariates, any of which may be an array of events."""
+
+    @property
+    def over_events(self) -> bool:
+        return self.columns[0].kind == "array"
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,8 @@ class MetricPlan:
     """The days on which its outcomes' windows close, which are NULL once they have."""
     stalled: tuple[Column, ...]
     """The last days of its outcomes' events, where those have stopped."""
+    quantile: Quantile | None = None
+    """With one, the sums of the columns above only check and count its data. quantiles.py does the rest."""
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -74,19 +87,45 @@ class Plan:
 def _metric(find: Resolver, name: str, metric: Metric, categories: dict[Column, int]) -> MetricPlan:
     """`categories` gathers those of all metrics, each with its position."""
     outcomes, numbers, levels = [], [], []
+    is_quantile = metric.quantile is not None
     for place, role, column in metric.uses(name):
         if role == "outcome":
-            outcomes.append(find.number(column, *place))
+            outcomes.append(find.number(column, *place, or_array=is_quantile))
         elif role == "covariate":
-            numbers.append(find.number(column, *place))
+            numbers.append(find.number(column, *place, or_array=is_quantile))
         else:
             position = categories.setdefault(find.key(column, *place), len(categories))
             if position not in levels:
                 levels.append(position)
     due, stalled = (_marking(find, prefix, name, metric) for prefix in ("cuped_due_", "cuped_stalled_"))
-    return MetricPlan(
+    plan = MetricPlan(
         name, tuple(outcomes), tuple(numbers), tuple(levels), metric.missing, metric.caps, due, stalled
     )
+    return plan if metric.quantile is None else _as_quantile(find, plan, metric.quantile)
+
+
+def _as_quantile(find: Resolver, metric: MetricPlan, level: float) -> MetricPlan:
+    """An array is summed as its total. A quantile over events also counts them, as a ratio would."""
+    if len(metric.outcomes) > 1:
+        remedy = "Remove per. For a quantile of each unit's own ratio, write value: {sql: ...}"
+        find.problems.append(
+            Problem(("metrics", metric.name, "per"), f"a quantile has no denominator. {remedy}.")
+        )
+    if metric.winsorize:
+        message = "outliers do not move a quantile, so it takes no caps. Remove winsorize."
+        find.problems.append(Problem(("metrics", metric.name, "winsorize"), message))
+
+    def total(column: Column) -> Column:
+        is_array = column.kind == "array"
+        return Column(column.label, find.dialect.events_total(column.sql), "number") if is_array else column
+
+    value = metric.outcomes[0]
+    quantile = Quantile(level, (value, *metric.covariates))
+    metric = replace(metric, covariates=tuple(map(total, metric.covariates)), quantile=quantile)
+    if not quantile.over_events:
+        return metric
+    count = Column(f"the events in {value.label}", find.dialect.events_count(value.sql), "number")
+    return replace(metric, outcomes=(total(value), count), missing="error")
 
 
 def _marking(find: Resolver, prefix: str, name: str, metric: Metric) -> tuple[Column, ...]:

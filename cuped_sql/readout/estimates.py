@@ -1,16 +1,19 @@
 """Solves each batch, and lines its estimates up as the columns that the rules start from."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cuped_sql.moments.batches import Batch, batches
 from cuped_sql.moments.measured import Measured
 from cuped_sql.moments.plan import Plan
+from cuped_sql.moments.quantiles import Indicators, read_indicators
 from cuped_sql.readout import rules
 from cuped_sql.spec import Experiment
 from cuped_sql.spec.automatic import is_automatic
-from cuped_sql.stats.effects import Comparison, compare
+from cuped_sql.stats import quantiles
+from cuped_sql.stats.effects import Comparison, compare, too_few_units
 from cuped_sql.stats.floor import Floor
 from cuped_sql.stats.moments import Array, divide
 
@@ -22,18 +25,35 @@ def solved(
     order = {name: index for index, name in enumerate(experiment.metrics)}
     # Each variant has strata weights of its own against control, so it gets a fit of its own.
     by_pairs = measured.cells[0].keys.is_stratified
-    parts = []
-    for group in [[variants[0], other] for other in variants[1:]] if by_pairs else [list(variants)]:
-        for batch in batches(measured.cells, group, own_slopes=experiment.estimator == "lin"):
+    pairs = [[variants[0], other] for other in variants[1:]]
+    means, parts = [cells for cells in measured.cells if not cells.metric.quantile], []
+    for group in pairs if by_pairs else [list(variants)]:
+        for batch in batches(means, group, own_slopes=experiment.estimator == "lin"):
             found = compare(
                 batch.moments, experiment.estimator, measured.se_type, measured.sandwich(batch), floor
             )
             parts.append(
                 _places(batch, order, variants) | _estimates(experiment, measured.plan, batch, found)
             )
-    columns = {name: np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]}
+    for cells in measured.cells:
+        if cells.metric.quantile:
+            indicators = read_indicators(measured, cells, pairs)
+            places = [_places(batch, order, variants) for batch in indicators.raw]
+            parts.append(_end_to_end(places) | _quantile_estimates(experiment, indicators, floor))
+    columns = _end_to_end(parts)
     in_order = np.lexsort([columns[name] for name in ("variant_index", "fit_index", "metric_index")])
     return rules.Columns(**{name: values[in_order] for name, values in columns.items()})
+
+
+def note_ties(row: rules.Columns) -> None:
+    """How each quantile's tied values were treated."""
+    is_ok = row.solved_status == "ok"
+    row.note("quantile_rounded", is_ok & (row.rounding_step > 0), step=row.rounding_step)
+    row.note("quantile_atom", is_ok & row.at_atom)
+
+
+def _end_to_end(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    return {name: np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]}
 
 
 def _places(batch: Batch, order: Mapping[str, int], variants: Sequence[str]) -> dict[str, Array]:
@@ -57,7 +77,7 @@ def _estimates(experiment: Experiment, plan: Plan, batch: Batch, found: Comparis
     std_error, control_error = np.sqrt(effects.variance), np.sqrt(effects.control_variance)
     has_theta = [_opens_with_a_number(experiment, each.metric.name) for each in batch.metrics]
     return {
-        "solved_status": effects.status,
+        "solved_status": effects.status.astype(object),
         "n_control": np.broadcast_to(n[:, :1], std_error.shape),
         "n_treatment": n[:, 1:],
         "control_mean": effects.mean_control,
@@ -75,7 +95,38 @@ def _estimates(experiment: Experiment, plan: Plan, batch: Batch, found: Comparis
         "borrowed_variance": effects.borrowed_variance,
         "floor_factor": effects.floor_factor,
         "shared_slopes": effects.shared_slopes,
+        "rounding_step": np.zeros(std_error.shape),
+        "at_atom": np.zeros(std_error.shape, bool),
     }
+
+
+def _quantile_estimates(
+    experiment: Experiment, indicators: Indicators, floor: Floor | None
+) -> dict[str, Array]:
+    """The same columns, for each fit and pair of variants in `indicators.raw`."""
+    # First as if every fit had too few units, which leaves the counts and no value.
+    blanks = [
+        _estimates(experiment, indicators.plan, batch, too_few_units(batch.moments))
+        for batch in indicators.raw
+    ]
+    columns = _end_to_end(blanks)
+    for measured, batch, fits in indicators.batches(own_slopes=experiment.estimator == "lin"):
+        shares = compare(
+            batch.moments, experiment.estimator, measured.se_type, measured.sandwich(batch), floor
+        )
+        samples = [indicators.samples[fit] for fit in fits]
+        found, ties = quantiles.compare(shares, samples, indicators.level, measured.se_type, floor)
+        # A covariate is in the fit if any of its indicators is.
+        labels = [column.label for column in batch.shape.example.metric.covariates]
+        kept = found.adjusted.kept.copy()
+        kept[..., : len(labels)] = kept[..., : len(labels)] @ np.equal.outer(labels, labels)
+        found = replace(found, adjusted=replace(found.adjusted, kept=kept))
+        estimates = _estimates(experiment, measured.plan, batch, found)
+        estimates["rounding_step"] = np.array([each.step for each in ties])
+        estimates["at_atom"] = np.array([each.at_atom for each in ties])
+        for name, values in estimates.items():
+            columns[name][fits] = values.ravel()
+    return columns
 
 
 def _opens_with_a_number(experiment: Experiment, name: str) -> bool:
@@ -94,6 +145,6 @@ def _unused_covariates(plan: Plan, batch: Batch, kept: Array) -> Array:
     for at in np.flatnonzero(~used.all(1)).tolist():
         metric = batch.metrics[at * len(batch.metrics) // len(used)].metric
         columns = [*metric.covariates, *(plan.categories[index] for index in metric.categories)]
-        unused = (columns[j].label for j in np.flatnonzero(~used[at]))
+        unused = dict.fromkeys(columns[j].label for j in np.flatnonzero(~used[at]))
         labels[at] = ", ".join(label for label in unused if not is_automatic(label))
     return labels

@@ -70,11 +70,15 @@ class Resolver:
         has_no_id = spec == EACH_ROW and "unit" not in self.relation.roles
         return None if spec is None or has_no_id else self.role(spec, "unit")
 
-    def number(self, spec: ColumnSpec, *place: str | int) -> Column:
+    def number(self, spec: ColumnSpec, *place: str | int, or_array: bool = False) -> Column:
         if isinstance(spec, str) and spec in self.relation.numbers:
             return Column(spec, self.relation.numbers[spec], "number")
         column = self.column(spec, *place)
-        if column.kind not in NUMERIC:
+        if column.kind == "array" and not or_array:
+            remedy = "Give the metric a quantile, or make one number of each with {sql: ...}"
+            reason = "holds arrays of events, which only a quantile metric can use"
+            self.problems.append(Problem(place, f'"{column.label}" {reason}. {remedy}.'))
+        elif column.kind not in (*NUMERIC, "array"):
             holds = "no numbers" if column.kind == "other" else f"{column.kind}, not numbers"
             remedy = "Convert it with {sql: ...}"
             if "covariates" in place[2:]:

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cuped_sql.errors import SpecError, listing
 from cuped_sql.sources.base import Relation, Source, described
 from cuped_sql.sources.ids import id_like
@@ -91,8 +93,26 @@ def _typed(column: Any, is_id: bool) -> Any:
         holds = pandas.api.types.infer_dtype(column)
         if is_id and holds in ("integer", "decimal"):  # a long one would overflow, or be rounded as a float
             return column.astype("string")
+        if holds == "mixed" and (arrays := _as_arrays(column)) is not None:
+            return arrays
         exact = {"boolean": "boolean", "integer": "Int64", **dict.fromkeys(NUMBERS, float)}.get(holds)
         return column.astype(exact or "string") if exact or holds.startswith("mixed") else column
     if isinstance(column.dtype, pandas.IntervalDtype | pandas.PeriodDtype) or column.dtype.kind == "c":
         return column.astype("string")
     return column
+
+
+def _as_arrays(column: Any) -> Any:
+    """A pandas column of lists of numbers as arrays of floats, or None if it holds anything else."""
+    arrays = np.empty(len(column), object)
+    for at, (value, is_null) in enumerate(zip(column, column.isna(), strict=True)):
+        if not (is_null or isinstance(value, list | tuple | np.ndarray)):
+            return None
+        try:
+            events = np.asarray([] if is_null else value, float)
+        except (TypeError, ValueError):
+            return None
+        if events.ndim != 1:
+            return None
+        arrays[at] = events[~np.isnan(events)]  # in pandas, NaN means NULL
+    return type(column)(arrays, column.index)

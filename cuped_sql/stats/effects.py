@@ -121,6 +121,29 @@ def _compare(
     return Comparison(adjusted, unadjusted, balance.reshape(fits, -1))
 
 
+def too_few_units(moments: Moments) -> Comparison:
+    """The comparison of fits that are not to be solved."""
+    shape = len(moments.n), moments.n.shape[1] - 1
+    blank, never = np.full(shape, np.nan), np.zeros(shape, bool)
+    no_control = (moments.n[:, :1] == 0) | ((moments.n > 0) & (moments.effective_n == 0))
+    effects = Effects(
+        status=np.where(no_control, "no_control", "too_few_units")[:, 1:],
+        mean_control=blank,
+        mean_treatment=blank,
+        estimate=blank,
+        variance=blank,
+        covariance=blank,
+        control_variance=blank,
+        df=blank,
+        theta=blank,
+        kept=np.ones((*shape, moments.owner.size), bool),
+        borrowed_variance=never,
+        floor_factor=blank,
+        shared_slopes=never,
+    )
+    return Comparison(effects, effects, blank)
+
+
 @np.errstate(all="ignore")
 def baseline(moments: Moments, se_type: str, sandwich: Sandwich | None) -> tuple[Array, dict[str, Array]]:
     """Control's mean [B], and the variance [B] of its estimate under "cuped" and under "unadjusted"."""

@@ -52,8 +52,8 @@ class Stratified(Moments):
         return divide(self._information, self._per_fit(self._information)[self.fit_of])
 
     @cached_property
-    def _row_weight(self) -> Array:
-        """[S, V]"""
+    def row_weight(self) -> Array:
+        """[S, V]: each row's share of its variant's mean."""
         return divide(self._weight, self._cell_n)
 
     @cached_property
@@ -75,11 +75,11 @@ class Stratified(Moments):
 
     @cached_property
     def effective_n(self) -> Array:
-        return divide(1, self._per_fit(self._row_weight * self._weight))
+        return divide(1, self._per_fit(self.row_weight * self._weight))
 
     @cached_property
     def centre(self) -> Array:
-        centre = self._per_fit(self._row_weight[..., None] * self.cells[..., 0, :])
+        centre = self._per_fit(self.row_weight[..., None] * self.cells[..., 0, :])
         centre[..., 0] = 0
         return centre
 
@@ -121,7 +121,7 @@ class Stratified(Moments):
     @cached_property
     def _error_weight(self) -> Array:
         """[S, V]: the squares of the rows' weights, scaled to a mean of 1 over a variant's `df`."""
-        squares = self._row_weight**2
+        squares = self.row_weight**2
         scaled: Array = squares * divide(self.df, self._per_fit(squares * self._cell_df))[self.fit_of]
         return scaled
 
@@ -170,6 +170,6 @@ class Stratified(Moments):
     def uncentred(self, combinations: Array) -> Array:
         """The constant stands for a row's weight, as a multiple of 1 / `effective_n`."""
         plain = np.broadcast_to(combinations, (*self.n.shape, *combinations.shape[2:]))[self.fit_of]
-        plain[..., 0] *= (self._row_weight * self.effective_n[self.fit_of])[..., None]
+        plain[..., 0] *= (self.row_weight * self.effective_n[self.fit_of])[..., None]
         plain[..., 0] -= (plain[..., 1:] @ self._fitted[..., 1:, None])[..., 0]
         return plain

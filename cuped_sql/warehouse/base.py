@@ -13,7 +13,10 @@ from cuped_sql.warehouse.render import Dialect
 
 log = logging.getLogger("cuped_sql")
 
-Kind = Literal["integer", "number", "boolean", "text", "date", "timestamp", "timestamptz", "other", "unknown"]
+Kind = Literal[
+    "integer", "number", "boolean", "text", "date", "timestamp", "timestamptz", "array", "other", "unknown"
+]
+"""An array is one of numbers."""
 T = TypeVar("T")
 NO_PRIVILEGE = "42501"  # the one SQLSTATE of class 42 that is no fault of the statement
 

@@ -95,8 +95,7 @@ class Duck(Warehouse):
     def _columns(self, sql: str) -> list[tuple[str, Kind]]:
         self.connection.extract_statements(sql)  # unlike sql(), it fails on bad syntax without aborting
         relation = self.connection.sql(sql)
-        kinds = [KINDS.get(each.id, "other") for each in relation.types]
-        return list(zip(relation.columns, kinds, strict=True))
+        return list(zip(relation.columns, map(_kind, relation.types), strict=True))
 
     def _translate(self, error: Exception) -> WarehouseError | None:
         if type(error) is RuntimeError and str(error) == INTERRUPTED_TEXT:
@@ -107,6 +106,12 @@ class Duck(Warehouse):
             return TransientError(str(error))
         message = str(error).partition("\n\nLINE ")[0]
         return (RejectedError if isinstance(error, REJECTED) else WarehouseError)(message)
+
+
+def _kind(column_type: Any) -> Kind:
+    if column_type.id in ("list", "array"):
+        return "array" if _kind(column_type.children[0][1]) in ("integer", "number") else "other"
+    return KINDS.get(column_type.id, "other")
 
 
 def open_warehouse(target: Any, write: bool, stack: ExitStack) -> Duck:

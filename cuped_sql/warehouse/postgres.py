@@ -18,6 +18,7 @@ KINDS: dict[object, Kind] = {
     **dict.fromkeys([20, 21, 23], "integer"),
     **dict.fromkeys([700, 701, 1700], "number"),
     **dict.fromkeys([18, 19, 25, 1042, 1043], "text"),
+    **dict.fromkeys([1005, 1007, 1016, 1021, 1022, 1231], "array"),
     16: "boolean",
     1082: "date",
     1114: "timestamp",

@@ -26,6 +26,7 @@ KINDS: dict[int, Kind] = {
     **dict.fromkeys([FIXED, 1], "number"),
     **dict.fromkeys([4, 8], "timestamp"),
     **dict.fromkeys([6, 7], "timestamptz"),  # TIMESTAMP_LTZ and TIMESTAMP_TZ
+    **dict.fromkeys([5, 10], "array"),  # VARIANT, as which arrays are often loaded, and ARRAY
     2: "text",
     3: "date",
     13: "boolean",

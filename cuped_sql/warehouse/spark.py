@@ -66,7 +66,7 @@ class Spark(Warehouse):
 
     def _columns(self, sql: str) -> list[tuple[str, Kind]]:
         fields = self.session.sql(sql).schema
-        return [(field.name, KINDS.get(field.dataType.typeName(), "other")) for field in fields]
+        return [(field.name, _kind(field.dataType)) for field in fields]
 
     def _translate(self, error: Exception) -> WarehouseError | None:
         if not type(error).__module__.startswith(("pyspark.", "py4j.", "grpc.")):
@@ -76,6 +76,12 @@ class Spark(Warehouse):
             return RejectedError(message)
         unavailable = hasattr(error, "getGrpcStatusCode") and error.getGrpcStatusCode().name == "UNAVAILABLE"
         return (TransientError if unavailable else WarehouseError)(message)
+
+
+def _kind(column_type: Any) -> Kind:
+    if column_type.typeName() == "array":
+        return "array" if _kind(column_type.elementType) in ("integer", "number") else "other"
+    return KINDS.get(column_type.typeName(), "other")
 
 
 def open_warehouse(target: Any, write: bool, stack: ExitStack) -> Spark:

@@ -92,6 +92,16 @@
     'group_window': 'over (partition by {0})',
   }) %}
 
+  {#- Arrays of numbers.
+      array_sum     the sum of {1} over array {0}, whose element it calls cuped_element. NULL or 0 for no elements
+      element       in a select list, gives a row for each element of array {0}
+      element_join  what must follow that select's `from` -#}
+  {% do base.update({
+    'array_sum': '(select sum({1}) from unnest({0}) as cuped_elements (cuped_element))',
+    'element': 'unnest({0})',
+    'element_join': '',
+  }) %}
+
   {#- Time. `utc` and `local` are naive timestamps, and {1} is a zone's name or a number of units. No result may
       depend on the session's zone. utc_of_unknown takes a date to its naive midnight. -#}
   {% do base.update({

@@ -11,6 +11,7 @@
     'group_window': 'over (order by {0} range between current row and current row)',
     'small_integer': 'cast({0} as integer)',
     'quantile': 'quantile_cont({0}, {1})',
+    'array_sum': 'list_sum(list_transform({0}, lambda cuped_element: {1}))',
     'hash': 'hash({0})',
     'distinct_at_least': 'count(distinct hash({0}))',
     'transaction_id': 'select txid_current()',

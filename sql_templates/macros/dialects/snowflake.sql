@@ -26,6 +26,15 @@
   {#- functions/array_agg leaves out NULLs. -#}
   {% do own.update({'array_of': 'array_agg({0})'}) %}
 
+  {#- functions/reduce: the first value and each later one must have one type. functions/flatten.
+      data-type-conversion: a variant that holds one number is cast to an array of it. -#}
+  {% do own.update({
+    'array_sum': 'reduce(cast({0} as array), cast(0 as double precision),'
+                 ~ ' (cuped_sum, cuped_element) -> cuped_sum + cast({1} as double precision))',
+    'element': 'cuped_elements.value',
+    'element_join': ', lateral flatten(input => cast({0} as array)) as cuped_elements',
+  }) %}
+
   {#- functions/hash is signed. functions/row_number needs an order, and functions/seq1 does not. -#}
   {% do own.update({'hash': 'abs(hash({0}))', 'row_number': 'seq8()'}) %}
 

@@ -26,6 +26,12 @@
     'row_number': 'monotonically_increasing_id()',
   }) %}
 
+  {#- https://spark.apache.org/docs/latest/api/sql/index.html: aggregate and explode. -#}
+  {% do own.update({
+    'array_sum': 'aggregate({0}, cast(0 as double), (cuped_sum, cuped_element) -> cuped_sum + {1})',
+    'element': 'explode({0})',
+  }) %}
+
   {#- https://github.com/apache/spark/blob/master/docs/sql-ref-datatypes.md: a `timestamp` is an instant, and a cast
       to or from one goes through the session's zone. These go round it. -#}
   {% set in_utc = "(timestamp_ntz '1970-01-01' + unix_micros({0}) * interval '0.000001' second)" %}

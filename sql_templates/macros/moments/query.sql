@@ -1,6 +1,10 @@
 {#- The self-contained query: it finds its own shifts and caps, tracks every NULL and counts repeated
     units. It gives one row per metric and cell, in the layout that docs/formats.md describes. -#}
 {% macro _moments_query(d, plan) -%}
+{%- for metric in plan.metrics if metric.quantile %}
+  {%- do exceptions.raise_compiler_error('metrics.' ~ metric.name ~ '.quantile: a quantile takes several queries,'
+    ~ ' each built on the one before. Use analyze or run, or leave this metric out.') %}
+{%- endfor %}
 {%- set scans = cuped_sql._plan_scans(d, plan.metrics) %}
 {%- set names = cuped_sql._moments_columns(plan) -%}
 -- cuped-sql: counts, sums and products per metric and variant
