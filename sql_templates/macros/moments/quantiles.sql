@@ -31,7 +31,13 @@
   {%- endfor %} else 'all' end
 {%- endset %}
 {%- set labels = dict(cuped_sql._stratum_labels(d, plan), variant=d.text.format('variant'), segment_value=segment_value) %}
-{%- for key in lookup.by %}{% do keys.append('key_' ~ loop.index) %}{% endfor -%}
+{#- Each condition names both the unit and s, or an engine may join on the variant alone, and filter afterwards. -#}
+{%- set of_both = 'case when s.i >= 0 and variant is not null then {0} end' if plan.segments else '{0}' %}
+{%- set conditions = ['segment_index = ' ~ of_both.format('s.i')] if plan.segments else [] %}
+{%- for key in lookup.by %}
+  {%- do keys.append('key_' ~ loop.index) %}
+  {%- do conditions.append(keys[-1] ~ ' = ' ~ of_both.format(labels[key])) %}
+{%- endfor -%}
 (
   {{ cuped_sql._source_select(plan, {'dates': {}}, columns) }}
   {%- if kept %}
@@ -45,8 +51,7 @@
     select {{ keys | join(', ') }}, segment_index, fit, arm
     {%- for name in lookup.numbers %}, {{ d.double.format(name) }} as {{ name }}{% endfor %}
     from {{ cuped_sql._values(d, lookup.rows, 'cells', keys + ['segment_index', 'fit', 'arm'] + lookup.numbers) }}
-  ) as cuped_lookup on {{ 'segment_index = s.i and ' if plan.segments }}
-  {%- for key in lookup.by %}{{ ' and ' if not loop.first }}key_{{ loop.index }} = {{ labels[key] }}{% endfor %}
+  ) as cuped_lookup on {{ conditions | join('\n    and ') }}
 {%- endmacro %}
 
 
