@@ -147,7 +147,7 @@ class _Reader:
             (int(each[0, 0]), int(each[0, 1])): Distribution(*each.T[2:]) for each in np.split(table, starts)
         }
 
-    def samples(self, members: _Members, units: Array) -> dict[int, list[Sample]]:
+    def samples(self, members: _Members, units: Array, observations: Array) -> dict[int, list[Sample]]:
         level, exact = self.quantile.level, np.zeros((*self.shape, 2))
         for place, rough in self.distributions(0, members, exact, weighted=True).items():
             margin = EXACT * np.sqrt(level * (1 - level) / units[place])
@@ -156,7 +156,10 @@ class _Reader:
         fits, arms = np.unique(members.fit).tolist(), range(self.shape[1])
         if len(found) < len(fits) * len(arms):
             raise _rows_changed()
-        return {fit: [Sample(found[fit, arm], units[fit, arm]) for arm in arms] for fit in fits}
+        return {
+            fit: [Sample(found[fit, arm], units[fit, arm], observations[fit, arm]) for arm in arms]
+            for fit in fits
+        }
 
     def cuts(self, members: _Members) -> tuple[list[tuple[int, int]], dict[str, Array]]:
         """The covariates' indicators, as quantiles.sql names them, and the numbers [fits] they need."""
@@ -249,5 +252,5 @@ def read_indicators(measured: Measured, cells: Cells, groups: Sequence[Sequence[
     members = members.only(np.isin(members.fit, solvable))
     if not len(members.cell):
         return Indicators(quantile.level, measured.plan, raw, {}, None)
-    samples = reader.samples(members.only(members.weight > 0), units)
+    samples = reader.samples(members.only(members.weight > 0), units, observations)
     return Indicators(quantile.level, measured.plan, raw, samples, reader.moments(members, samples))

@@ -11,10 +11,12 @@ from cuped_sql import limits
 from cuped_sql.errors import DataError
 from cuped_sql.moments import scan
 from cuped_sql.moments.batches import BUDGET, Batch, batches
-from cuped_sql.moments.cells import positions
+from cuped_sql.moments.cells import Cells, positions
+from cuped_sql.moments.measured import Measured
+from cuped_sql.moments.quantiles import Indicators, read_indicators
 from cuped_sql.notes import Note
 from cuped_sql.planning.past import in_order, past_plan, planned_shares, untreated
-from cuped_sql.readout.facts import metric_notes
+from cuped_sql.readout.facts import metric_notes, tie_notes
 from cuped_sql.readout.table import Row, typed
 from cuped_sql.results import PrintedTable
 from cuped_sql.sources import opened, source_of
@@ -22,10 +24,12 @@ from cuped_sql.sources.columns import Column
 from cuped_sql.spec import Experiment, rules
 from cuped_sql.spec.experiment import checked
 from cuped_sql.stats.clusters import Clusters
+from cuped_sql.stats.distribution import Ties
 from cuped_sql.stats.effects import baseline, compare
 from cuped_sql.stats.floor import Floor, is_even
 from cuped_sql.stats.moments import Array, Moments, divide, sum_by
 from cuped_sql.stats.planning import random_splits, rate_interval
+from cuped_sql.stats.quantiles import has_enough, scales
 from cuped_sql.stats.variance import CLUSTERED
 
 BUCKETS = 1_000
@@ -81,9 +85,13 @@ def aa_test(
         bucket = warehouse.dialect.bucket(randomised and randomised.sql, BUCKETS)
         plan = replace(plan, cluster=Column(randomised.label if randomised else "", bucket, "integer"))
         cells = scan.read_cells(warehouse, plan, learnt, [])
+        keys = cells[0].keys
+        group, origin = untreated(experiment, plan, keys)
+        measured = Measured(plan, cells, "cr1", {}, 0, 0, warehouse)
+        quantiles = {
+            each: read_indicators(measured, each, [[group]]) for each in cells if each.metric.quantile
+        }
 
-    keys = cells[0].keys
-    group, origin = untreated(experiment, plan, keys)
     shares, buckets = planned_shares(experiment, keys), len(set(keys.cluster[keys.variant == group]))
     if buckets * min(shares) < 2:
         raise DataError(
@@ -101,14 +109,19 @@ def aa_test(
 
     rows, floor = {}, Floor(is_even(np.array(shares))) if floored else None
     shown = "auto" if floored and not experiment.cluster else se_type
-    for batch in batches(cells, [group]):
-        tails = _lower_tails(batch, arms, experiment.estimator, se_type, floor)
-        for each, tail, [units] in zip(batch.metrics, tails, batch.moments.n, strict=True):
-            row = _rate(tail, experiment.alpha)
-            row |= {"units": round(units), "estimator": experiment.estimator, "se_type": shown}
-            advice = [] if row["status"] == "ok" else [Note(row["status"])]
-            row["notes"] = [*notes, *metric_notes(each), *advice]
-            rows[each.metric.name] = row
+    tails: dict[Cells, Array] = {}
+    ties: dict[Cells, Ties] = {}
+    for batch in batches([each for each in cells if each not in quantiles], [group]):
+        found = _lower_tails(batch, arms, experiment.estimator, se_type, floor)
+        tails.update(zip(batch.metrics, found, strict=True))
+    for each, indicators in quantiles.items():
+        tails[each], ties[each] = _quantile_tails(indicators, arms, experiment.estimator, se_type, floor)
+    for each, tail in tails.items():
+        row, units = _rate(tail, experiment.alpha), each.sums["n"][each.keys.variant == group].sum()
+        row |= {"units": round(units), "estimator": experiment.estimator, "se_type": shown}
+        advice = [] if row["status"] == "ok" else [Note(row["status"])]
+        row["notes"] = [*notes, *metric_notes(each), *tie_notes(ties.get(each, Ties())), *advice]
+        rows[each.metric.name] = row
     return AAResults(experiment, *in_order(experiment, AAResults.columns, rows))
 
 
@@ -149,6 +162,25 @@ def _lower_tails(batch: Batch, arms: Array, estimator: str, se_type: str, floor:
             statistic = effects.estimate[:, 0] / np.sqrt(variance)
             tails[metric, first : first + step] = special.stdtr(effects.df[:, 0], statistic)
     return tails
+
+
+def _quantile_tails(
+    indicators: Indicators, arms: Array, estimator: str, se_type: str, floor: Floor | None
+) -> tuple[Array, Ties]:
+    """[splits], for the share of values below the quantile of all the units. A split has no slope of its own.
+
+    They are NaN where an analysis would not rest on that share: at an atom, or with too few in a variant.
+    """
+    untested = np.full(len(arms), np.nan)
+    for _, batch, _ in indicators.batches():
+        [sample], least = indicators.samples[0], min((arms[0] == 0).mean(), (arms[0] == 1).mean())
+        _, variances = baseline(batch.moments, "cr1", batch.clusters("cr1"))
+        _, ties = scales([sample], np.sqrt(variances["unadjusted"] / least), indicators.level)
+        sizes = np.array([sample.observations, sample.units]) * least
+        if ties.at_atom or not has_enough(sizes[0], sizes[1], indicators.level):
+            return untested, ties
+        return _lower_tails(batch, arms, estimator, se_type, floor)[0], ties
+    return untested, Ties()
 
 
 def _rate(tails: Array, alpha: float) -> Row:

@@ -1,16 +1,21 @@
 """Sample size, detectable effect and power, with and without CUPED."""
 
 import math
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
+import numpy as np
+
 from cuped_sql.errors import SpecError
 from cuped_sql.moments.batches import batches
-from cuped_sql.moments.measured import measure
+from cuped_sql.moments.cells import Cells
+from cuped_sql.moments.measured import Measured, measure
+from cuped_sql.moments.quantiles import read_indicators
 from cuped_sql.notes import Note
 from cuped_sql.planning.past import in_order, past_plan, planned_shares, untreated
-from cuped_sql.readout.facts import metric_notes
+from cuped_sql.readout.facts import metric_notes, tie_notes
 from cuped_sql.readout.table import Row, typed
 from cuped_sql.results import PrintedTable
 from cuped_sql.sources import opened, source_of
@@ -18,6 +23,7 @@ from cuped_sql.spec import Experiment, rules
 from cuped_sql.spec.experiment import checked
 from cuped_sql.stats.effects import baseline
 from cuped_sql.stats.planning import Design
+from cuped_sql.stats.quantiles import scales
 
 DEFAULT_POWER = 0.8
 GOAL = rules.record(
@@ -54,6 +60,18 @@ class PowerResults(PrintedTable):
     }
 
 
+@dataclass(frozen=True)
+class _Baseline:
+    """One metric in the past data."""
+
+    cells: Cells
+    value: float = math.nan
+    variances: tuple[float, float] = (math.nan, math.nan)
+    """Of that value, with CUPED and without."""
+    units: float = 0
+    notes: Sequence[Note] = ()
+
+
 def power(
     experiment: Experiment,
     connection: Any = None,
@@ -87,20 +105,43 @@ def power(
             notes.append(Note("rows_per_cluster", rows=per_cluster))
         if not (rel_effect or effect):
             goal.setdefault("units", int(keys.rows.sum()))
-        for batch in batches(measured.cells, [group]):
-            means, variances = baseline(batch.moments, measured.se_type, measured.sandwich(batch))
-            for i, cells in enumerate(batch.metrics):
-                per_unit = [float(variances[name][i]) * available for name in ("cuped", "unadjusted")]
-                designs = [Design(each, shares, experiment.alpha, per_cluster) for each in per_unit]
-                randomised = min(batch.moments.n[i, 0], available / per_cluster)
-                row = _row(goal, float(means[i]), designs, randomised)
-                fault = (
-                    []
-                    if row["status"] == "ok"
-                    else [Note("no_answer", reason=row["status"].replace("_", " "))]
-                )
-                rows[cells.metric.name] = row | {"notes": [*notes, *metric_notes(cells), *fault]}
+        for past in [*_means(measured, group), *_quantiles(measured, group)]:
+            designs = [
+                Design(each * available, shares, experiment.alpha, per_cluster) for each in past.variances
+            ]
+            row = _row(goal, past.value, designs, min(past.units, available / per_cluster))
+            fault = (
+                [] if row["status"] == "ok" else [Note("no_answer", reason=row["status"].replace("_", " "))]
+            )
+            rows[past.cells.metric.name] = row | {
+                "notes": [*notes, *metric_notes(past.cells), *past.notes, *fault]
+            }
     return PowerResults(experiment, *in_order(experiment, PowerResults.columns, rows))
+
+
+def _means(measured: Measured, group: str) -> Iterator[_Baseline]:
+    for batch in batches([cells for cells in measured.cells if not cells.metric.quantile], [group]):
+        means, variances = baseline(batch.moments, measured.se_type, measured.sandwich(batch))
+        for i, cells in enumerate(batch.metrics):
+            both = float(variances["cuped"][i]), float(variances["unadjusted"][i])
+            yield _Baseline(cells, float(means[i]), both, batch.moments.n[i, 0])
+
+
+def _quantiles(measured: Measured, group: str) -> Iterator[_Baseline]:
+    for cells in measured.cells:
+        if not cells.metric.quantile:
+            continue
+        indicators, found = read_indicators(measured, cells, [[group]]), _Baseline(cells)
+        for shares, batch, _ in indicators.batches():
+            _, variances = baseline(batch.moments, shares.se_type, shares.sandwich(batch))
+            [scale], ties = scales(indicators.samples[0], np.sqrt(variances["unadjusted"]), indicators.level)
+            # An atom moves by a jump or not at all, so no number of units fits a given effect.
+            slope = 0 if ties.at_atom else scale.slope
+            both = float(variances["cuped"][0] * slope**2), float(variances["unadjusted"][0] * slope**2)
+            found = _Baseline(
+                cells, scale.quantile(indicators.level), both, cells.total("n"), tie_notes(ties)
+            )
+        yield found
 
 
 def _goal(experiment: Experiment, **given: float | None) -> dict[str, Any]:

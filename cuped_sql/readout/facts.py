@@ -11,6 +11,7 @@ from cuped_sql.moments.measured import Measured
 from cuped_sql.notes import Note
 from cuped_sql.spec import Experiment
 from cuped_sql.spec.automatic import is_automatic
+from cuped_sql.stats.distribution import Ties
 
 CHANCE_TOTALS = 3  # how many root sums of squares the total of a column centred on 0 may reach by chance
 
@@ -52,6 +53,12 @@ def metric_notes(cells: Cells) -> list[Note]:
         if cells.total(f"count_{j}") and not is_automatic(metric.columns[j - 1].label):
             notes.append(Note("null_covariate", column=metric.columns[j - 1].label, rows=cells.nulls(j)))
     return notes
+
+
+def tie_notes(ties: Ties) -> list[Note]:
+    if ties.at_atom:
+        return [Note("quantile_atom")]
+    return [Note("quantile_rounded", step=ties.step)] if ties.step else []
 
 
 def size_of(total: float, squares: float) -> float:

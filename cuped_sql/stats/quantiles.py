@@ -31,6 +31,7 @@ class Sample:
     distribution: Distribution
     units: float
     """Kish's (1965) effective number: fewer where their weights or their numbers of events differ."""
+    observations: float = 0
 
 
 @dataclass(frozen=True)
