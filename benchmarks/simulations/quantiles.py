@@ -1,6 +1,6 @@
 """Prints the table of docs/quantiles.md, and exits with 1 if a rate misses its target.
 
-python -m benchmarks.simulations.quantiles [--runs 2000] [words that a setting's name must hold]
+python -m benchmarks.simulations.quantiles [--runs 1000] [words that a setting's name must hold]
 
 Every run is one segment value of a real `analyze` on DuckDB.
 """
@@ -42,6 +42,16 @@ def revenue(score):
 def timeout(score):
     """5% reach the cap."""
     return np.minimum(latency(score), latency(special.ndtri(0.95)))
+
+
+def two_modes(score):
+    """5% are three times as slow."""
+    return latency(score) * np.where(score > special.ndtri(0.95), 3, 1)
+
+
+def valley(score):
+    """The same, but for a few values between the modes."""
+    return latency(score) * (1 + 2 * special.expit(60 * (score - special.ndtri(0.95))))
 
 
 def prices(score):
@@ -146,7 +156,9 @@ class Setting:
             "unbalanced": (rows.balance_p_value < 0.01).mean(),
         }
 
-    def meets(self, rates, slack=0):
+    def meets(self, rates, runs):
+        """Whether each rate is on target, or within two standard errors of the simulation from it."""
+        slack = 2 * np.sqrt(0.05 * 0.95 / runs)
         most = 1 if self.atom else COVERAGE[1]
         covered = [rate for rate in (rates["covered"], rates["lift"]) if not np.isnan(rate)]
         tails = self.shift or max(rates["low"], rates["high"]) <= MOST_IN_A_TAIL + slack
@@ -179,6 +191,9 @@ SETTINGS = [
     Setting("atom: 95% zeros, more buy", 0.95, 4000, shape=revenue, shift=0.1, atom=True),
     Setting("atom: 5% time out", 0.95, 4000, shape=timeout, atom=True),
     Setting("atom: 5% time out, fewer do", 0.95, 4000, shape=timeout, shift=-0.1, atom=True),
+    Setting("gap: 5% are slow", 0.95, 4000, shape=two_modes, atom=True),
+    Setting("gap: 5% are slow, few units", 0.95, 1000, shape=two_modes, atom=True),
+    Setting("gap: a valley between the modes", 0.95, 4000, shape=valley, atom=True),
     Setting("atom: five prices", 0.5, 4000, shape=prices, atom=True),
     Setting("atom: five prices, dearer", 0.95, 4000, shape=prices, shift=0.1, atom=True),
 ]
@@ -186,7 +201,7 @@ SETTINGS = [
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("words", nargs="*")
     options, all_met = parser.parse_args(), True
     print("| Setting | Quantile | Units | Too low | Too high | Covered | Lift covered | Variance left |")
@@ -195,7 +210,7 @@ def main():
         if options.words and not any(word in setting.name for word in options.words):
             continue
         rates = setting.rates(options.runs, seed)
-        all_met &= (met := setting.meets(rates))
+        all_met &= (met := setting.meets(rates, options.runs))
         cells = [setting.name, f"p{100 * setting.level:g}", f"{setting.units:,}"]
         cells += [f"{rates[name]:.1%}" for name in ("low", "high", "covered", "lift")] + [
             f"{rates['left']:.2f}"

@@ -1,5 +1,6 @@
 """The A/A self-test: how often an analysis finds an effect where there can be none."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
 from typing import Any
@@ -99,7 +100,11 @@ def aa_test(
             f"Test a more even split{'' if buckets == BUCKETS else ', or use more data'}."
         )
     weights = np.array([share for share in (*shares, 1 - sum(shares)) if share > LEAST_SHARE])
-    arms = random_splits(np.random.default_rng(options["seed"]), buckets, weights, options["splits"])
+
+    def split(count: int) -> Array:
+        return random_splits(np.random.default_rng(options["seed"]), count, weights, options["splits"])
+
+    arms = split(buckets)
     se_type = experiment.error_type
     notes = [origin, *relation.notes]
     if se_type.startswith("hc"):
@@ -115,12 +120,12 @@ def aa_test(
         found = _lower_tails(batch, arms, experiment.estimator, se_type, floor)
         tails.update(zip(batch.metrics, found, strict=True))
     for each, indicators in quantiles.items():
-        tails[each], ties[each] = _quantile_tails(indicators, arms, experiment.estimator, se_type, floor)
+        tails[each], ties[each] = _quantile_tails(indicators, split, experiment.estimator, se_type, floor)
     for each, tail in tails.items():
         row, units = _rate(tail, experiment.alpha), each.sums["n"][each.keys.variant == group].sum()
         row |= {"units": round(units), "estimator": experiment.estimator, "se_type": shown}
         advice = [] if row["status"] == "ok" else [Note(row["status"])]
-        row["notes"] = [*notes, *metric_notes(each), *tie_notes(ties.get(each, Ties())), *advice]
+        row["notes"] = [*notes, *metric_notes(each), *tie_notes(ties.get(each)), *advice]
         rows[each.metric.name] = row
     return AAResults(experiment, *in_order(experiment, AAResults.columns, rows))
 
@@ -165,19 +170,22 @@ def _lower_tails(batch: Batch, arms: Array, estimator: str, se_type: str, floor:
 
 
 def _quantile_tails(
-    indicators: Indicators, arms: Array, estimator: str, se_type: str, floor: Floor | None
+    indicators: Indicators, split: Callable[[int], Array], estimator: str, se_type: str, floor: Floor | None
 ) -> tuple[Array, Ties]:
     """[splits], for the share of values below the quantile of all the units. A split has no slope of its own.
 
     They are NaN where an analysis would not rest on that share: at an atom, or with too few in a variant.
     """
-    untested = np.full(len(arms), np.nan)
+    untested = np.array([np.nan])
     for _, batch, _ in indicators.batches():
+        arms = split(
+            len(set(batch.shape.keys.cluster))
+        )  # a bucket is gone if the metric keeps none of its rows
         [sample], least = indicators.samples[0], min((arms[0] == 0).mean(), (arms[0] == 1).mean())
         _, variances = baseline(batch.moments, "cr1", batch.clusters("cr1"))
         _, ties = scales([sample], np.sqrt(variances["unadjusted"] / least), indicators.level)
         sizes = np.array([sample.observations, sample.units]) * least
-        if ties.at_atom or not has_enough(sizes[0], sizes[1], indicators.level):
+        if ties.jumps or not has_enough(sizes[0], sizes[1], indicators.level):
             return untested, ties
         return _lower_tails(batch, arms, estimator, se_type, floor)[0], ties
     return untested, Ties()

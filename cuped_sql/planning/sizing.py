@@ -135,8 +135,8 @@ def _quantiles(measured: Measured, group: str) -> Iterator[_Baseline]:
         for shares, batch, _ in indicators.batches():
             _, variances = baseline(batch.moments, shares.se_type, shares.sandwich(batch))
             [scale], ties = scales(indicators.samples[0], np.sqrt(variances["unadjusted"]), indicators.level)
-            # An atom moves by a jump or not at all, so no number of units fits a given effect.
-            slope = 0 if ties.at_atom else scale.slope
+            # At an atom it moves by a jump or not at all, so no number of units fits a given effect.
+            slope = 0 if ties.jumps else scale.slope
             both = float(variances["cuped"][0] * slope**2), float(variances["unadjusted"][0] * slope**2)
             found = _Baseline(
                 cells, scale.quantile(indicators.level), both, cells.total("n"), tie_notes(ties)

@@ -45,13 +45,6 @@ def solved(
     return rules.Columns(**{name: values[in_order] for name, values in columns.items()})
 
 
-def note_ties(row: rules.Columns) -> None:
-    """How each quantile's tied values were treated."""
-    is_ok = row.solved_status == "ok"
-    row.note("quantile_rounded", is_ok & (row.rounding_step > 0), step=row.rounding_step)
-    row.note("quantile_atom", is_ok & row.at_atom)
-
-
 def _end_to_end(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
     return {name: np.concatenate([part[name].ravel() for part in parts]) for name in parts[0]}
 
@@ -95,8 +88,7 @@ def _estimates(experiment: Experiment, plan: Plan, batch: Batch, found: Comparis
         "borrowed_variance": effects.borrowed_variance,
         "floor_factor": effects.floor_factor,
         "shared_slopes": effects.shared_slopes,
-        "rounding_step": np.zeros(std_error.shape),
-        "at_atom": np.zeros(std_error.shape, bool),
+        "ties": np.full(std_error.shape, None),
     }
 
 
@@ -122,8 +114,7 @@ def _quantile_estimates(
         kept[..., : len(labels)] = kept[..., : len(labels)] @ np.equal.outer(labels, labels)
         found = replace(found, adjusted=replace(found.adjusted, kept=kept))
         estimates = _estimates(experiment, measured.plan, batch, found)
-        estimates["rounding_step"] = np.array([each.step for each in ties])
-        estimates["at_atom"] = np.array([each.at_atom for each in ties])
+        estimates["ties"] = np.where(found.adjusted.status[:, 0] == "ok", np.array(ties), np.array(None))
         for name, values in estimates.items():
             columns[name][fits] = values.ravel()
     return columns

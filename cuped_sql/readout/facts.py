@@ -55,9 +55,12 @@ def metric_notes(cells: Cells) -> list[Note]:
     return notes
 
 
-def tie_notes(ties: Ties) -> list[Note]:
-    if ties.at_atom:
-        return [Note("quantile_atom")]
+def tie_notes(ties: Ties | None) -> list[Note]:
+    """How the values around a quantile were treated."""
+    if not ties:
+        return []
+    if ties.jumps:
+        return [Note("quantile_atom" if ties.at_atom else "quantile_gap")]
     return [Note("quantile_rounded", step=ties.step)] if ties.step else []
 
 

@@ -12,6 +12,7 @@ HEAVY = 0.5  # the share, in standard errors, above which it does
 LEAST_TIE = 3  # observations
 SPIKE = 3  # an atom holds this many times what its neighbours do,
 SPIKE_MARGIN = 5  # and this many observations more, which chance would not give
+SPARSEST_GRID = 3  # steps from one value to the next, typically
 GRID_TOLERANCE = 0.02  # of a step: single-precision cents are not evenly spaced
 
 
@@ -82,6 +83,13 @@ class Ties:
     """What the values are rounded to, if that matters."""
     at_atom: bool = False
     """Whether one value near the quantile, such as 0 or a cap, holds far more than its neighbours."""
+    at_gap: bool = False
+    """Whether the values thin out sharply on one side of it, as between two modes."""
+
+    @property
+    def jumps(self) -> bool:
+        """Whether the quantile function has no slope to speak of."""
+        return self.at_atom or self.at_gap
 
 
 def find_ties(arms: Sequence[Distribution], errors: Sequence[float], level: float) -> Ties:
@@ -101,8 +109,8 @@ def find_ties(arms: Sequence[Distribution], errors: Sequence[float], level: floa
         return Ties(at_atom=True)
     step = float(np.nanmin(gaps))
     multiples = gaps / step
-    is_grid = not (np.abs(multiples - multiples.round()) > GRID_TOLERANCE * multiples).any()
-    is_grid &= bool(np.nanmedian(multiples) < 1 / GRID_TOLERANCE / 4)
+    is_off_grid = np.abs(multiples - multiples.round()) > GRID_TOLERANCE * multiples
+    is_grid = not is_off_grid.any() and bool(np.nanmedian(multiples) <= SPARSEST_GRID)
     # The least or the greatest value has one side only, so nothing says that it is rounded.
     adjacent = np.where(is_grid & (multiples.round() == 1), neighbours, 0)
     usual = np.where(np.isnan(gaps).any(0), 0, np.sqrt((adjacent + 1).prod(0)))

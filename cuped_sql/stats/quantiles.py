@@ -20,7 +20,12 @@ LEAST_BEYOND = 10  # observations that an arm must have on each side of its quan
 LEAST_UNITS = 10  # effective ones, or degrees of freedom between clusters
 WINDOW = 1.96  # standard errors on each side of the level, over which the slope is taken
 WIDEST = 1.5  # of that half-window in log odds: past it, a few units hold the whole tail
-CAUTIOUS = (1.9, 4.5)  # at an atom, the numbers of standard errors at which the interval must hold
+CAUTIOUS = (1.9, 4.5)  # at a jump, the numbers of standard errors at which the interval must hold
+LOPSIDED = 1.5  # how many times longer one side of the window may be than the other,
+LOPSIDED_CHANCE = 2.5  # beyond this many standard deviations of their log ratio
+SLOPE_DF = 1.5  # times the asymptotic degrees of freedom, which are too cautious for independent units
+MOST_POOLING = 0.5  # how far the floor moves a small arm's squared slope towards the pooled one
+POOLING_ONSET = 25  # how fast it gets there, per unit of the share's squared skewness
 CUTS = (-1.1, 0, 1.1)  # where a covariate is cut, in log odds from the level
 
 
@@ -31,7 +36,8 @@ class Sample:
     distribution: Distribution
     units: float
     """Kish's (1965) effective number: fewer where their weights or their numbers of events differ."""
-    observations: float = 0
+    observations: float
+    """The same for its values, of which a unit has several if they are events."""
 
 
 @dataclass(frozen=True)
@@ -68,18 +74,25 @@ def half_window(error: Array, level: float) -> Array:
 def scales(samples: Sequence[Sample], errors: Array, level: float) -> tuple[list[Scale], Ties]:
     """`errors` are those of the arms' shares, unadjusted."""
     ties = find_ties([each.distribution for each in samples], errors.tolist(), level)
-    found = []
+    found, at_gap = [], False
     for sample, width in zip(samples, half_window(errors, level), strict=True):
         levels, values = sample.distribution.points(level, ties.step)
-        low, high = np.interp(special.expit(special.logit(level) + np.array([-width, width])), levels, values)
-        slope = (high - low) / (2 * width * level * (1 - level)) if width else 0
-        # A slope from k observations has k / 2 degrees of freedom.
-        found.append(Scale(levels, values, slope, WINDOW**2 / width if width else np.inf))
-    return found, ties if all(each.slope > 0 for each in found) else Ties(at_atom=True)
+        window = special.expit(special.logit(level) + np.array([-width, 0, width]))
+        shorter, longer = np.sort(np.diff(np.interp(window, levels, values)))
+        if longer == 0:
+            found.append(Scale(levels, values, 0, np.inf))
+            continue
+        # Each side holds about df observations, and a slope from 2 df of them has df degrees of freedom.
+        df = WINDOW**2 / width
+        found.append(Scale(levels, values, (shorter + longer) / (2 * width * level * (1 - level)), df))
+        at_gap |= bool(longer > shorter * LOPSIDED * np.exp(LOPSIDED_CHANCE * np.sqrt(2 / df)))
+    if ties.at_atom or not all(each.slope for each in found):
+        return found, Ties(at_atom=True)
+    return found, Ties(at_gap=True) if at_gap else ties
 
 
 def _cautious(sample: Sample, error: float, level: float) -> tuple[float, float]:
-    """At an atom: the quantile, and the least standard error whose intervals hold Woodruff's.
+    """At an atom or a gap: the quantile, and the least standard error whose intervals hold Woodruff's.
 
     A quantile function with a jump has no slope. Each point of it needs an error of its distance in value
     over its distance in standard errors. The nearest other values count however far off they are.
@@ -97,6 +110,16 @@ def _cautious(sample: Sample, error: float, level: float) -> tuple[float, float]
     )
 
 
+def _floored(slope: Array, errors: Array, units: Array, level: float, floor: Floor) -> Array:
+    """[B, 2]. A small arm that happens to miss the tail has a low quantile and a low slope at once."""
+    pooled = (units * slope**2).sum(1, keepdims=True) / units.sum(1, keepdims=True)
+    skewness = (1 - 2 * level) * errors / (level * (1 - level))
+    is_small = floor.applies(units)[:, 1:] & (units < units[:, ::-1])
+    share = np.where(is_small, np.minimum(MOST_POOLING, POOLING_ONSET * skewness**2), 0)
+    floored: Array = np.sqrt(slope**2 + share * np.maximum(pooled - slope**2, 0))
+    return floored
+
+
 def _covariances(shares: Effects) -> tuple[Array, Array]:
     """The variances [B, 2] of control's share and the other's, and their covariance [B]."""
     control, cross = shares.control_variance, shares.covariance + shares.control_variance
@@ -111,11 +134,17 @@ def compare(
     """For B fits, each of control and one other variant."""
     errors = np.sqrt(_covariances(shares.unadjusted)[0])
     found = [scales(pair, np.nan_to_num(error), level) for pair, error in zip(samples, errors, strict=True)]
-    slope = np.array([[arm.slope for arm in pair] for pair, _ in found])
+    units = np.array([[arm.units for arm in pair] for pair in samples])
+    observations = np.array([[arm.observations for arm in pair] for pair in samples])
+    own_slope = np.array([[arm.slope for arm in pair] for pair, _ in found])
+    slope = _floored(own_slope, errors, units, level, floor) if floor else own_slope
     slope_df = np.array([[arm.df for arm in pair] for pair, _ in found])
-    at_atom = np.array([ties.at_atom for _, ties in found])
+    # Among events or in clusters, the share's variance rests on the same few units as the slope.
+    is_independent = np.isclose(units, observations) & (se_type not in CLUSTERED)
+    slope_df = np.where(is_independent, SLOPE_DF * slope_df, slope_df)
+    jumps = np.array([ties.jumps for _, ties in found])
     cautious = np.zeros((len(found), 2, 2))
-    for fit in np.flatnonzero(at_atom).tolist():
+    for fit in np.flatnonzero(jumps).tolist():
         cautious[fit] = [_cautious(*arm, level) for arm in zip(samples[fit], errors[fit], strict=True)]
     plain_shares = np.column_stack([shares.unadjusted.mean_control, shares.unadjusted.mean_treatment])
 
@@ -126,12 +155,13 @@ def compare(
             [[pair[arm].quantile(moved[fit, arm]) for arm in (0, 1)] for fit, (pair, _) in enumerate(found)]
         )
         own, cross = _covariances(of_shares)
+        before_floor = (own * own_slope**2).sum(1) - 2 * cross * own_slope.prod(1)
         own, cross = own * slope**2, cross * slope.prod(1)
         # Satterthwaite's degrees of freedom, for the two slopes and the shares' own variance.
         parts = own / own.sum(1, keepdims=True)
         df = 1 / ((parts**2 / slope_df).sum(1) + 1 / of_shares.df[:, 0])
-        quantile[at_atom], own[at_atom] = cautious[at_atom, :, 0], cautious[at_atom, :, 1] ** 2
-        cross[at_atom], df[at_atom] = 0, shares.unadjusted.df[at_atom, 0]
+        quantile[jumps], own[jumps] = cautious[jumps, :, 0], cautious[jumps, :, 1] ** 2
+        cross[jumps], df[jumps] = 0, shares.unadjusted.df[jumps, 0]
         variance = own.sum(1) - 2 * cross
 
         status = of_shares.status[:, 0]
@@ -158,7 +188,9 @@ def compare(
             df=if_ok(df),
             theta=np.full_like(of_shares.theta, np.nan),
             borrowed_variance=np.zeros_like(of_shares.borrowed_variance),
-            floor_factor=if_ok(np.where(at_atom, 1, of_shares.floor_factor[:, 0])),
+            floor_factor=if_ok(
+                np.where(jumps, 1, of_shares.floor_factor[:, 0] * np.sqrt(variance / before_floor))
+            ),
         )
 
     compared = Comparison(effects(shares.adjusted), effects(shares.unadjusted), shares.balance_p_value)

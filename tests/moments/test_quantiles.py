@@ -273,6 +273,43 @@ def test_a_jump_between_atoms_is_found():
     assert row["p_value"] < 0.05
 
 
+def test_a_gap_between_two_modes_is_no_effect():
+    is_slow = units().groupby("arm").y.rank(pct=True) > np.where(units().arm == "a", 0.951, 0.949)
+    [row] = analyze(units().assign(y=units().y + 1000 * is_slow), 0.95)
+    assert row["estimate"] > 900
+    assert row["verdict"] == "unclear"
+
+
+def test_raw_tables_with_a_schedule(engine):
+    assigned_at = pd.Timestamp("2026-03-01") + pd.to_timedelta(units().day, "D")
+    assignments = {"id": units().id, "arm": units().ramped, "seen": assigned_at}
+    times = pd.concat([assigned_at + pd.Timedelta(hours=1), assigned_at - pd.Timedelta(days=2)])
+    orders = {"id": [*units().id] * 2, "seen": times, "amount": [*units().y, *units().x]}
+    source = {
+        "assignments": {"table": engine.load(assignments), "time": "seen"},
+        "events": {"orders": {"table": engine.load(orders), "time": "seen"}},
+        "columns": {"y": {"from": "orders", "sum": "amount"}},
+        "end": "2026-03-03",
+    }
+    schedule = [
+        {"from": f"2026-03-0{day}", "weights": {"a": 100 - share, "b": share}}
+        for day, share in enumerate([20, 35, 50], 1)
+    ]
+    asked = experiment(source, 0.5, {"covariates": ["pre_y"]}, allocation=schedule, se_type="welch")
+    [row] = cs.analyze(asked, engine.connection)
+    frame = units().assign(arm=units().ramped)
+    assert_agrees(row, quantiles.effect(frame, 0.5, covariates=levels_of_x, strata="day"))
+
+
+def test_a_text_file(tmp_path):
+    units().to_csv(tmp_path / "units.csv")
+    [row], [expected] = (
+        analyze(source, 0.9, {"covariates": ["x"]})
+        for source in ({"file": str(tmp_path / "units.csv")}, units())
+    )
+    assert row["conf_low"] == pytest.approx(expected["conf_low"])
+
+
 def test_ties_are_noted():
     assert analyze(units().assign(y=units().y.round()))[0]["note_codes"] == "quantile_rounded"
     assert analyze(units().assign(y=units().y.clip(upper=10)))[0]["note_codes"] == "quantile_atom"
@@ -336,3 +373,9 @@ def test_planning_gives_no_number_at_an_atom_or_for_too_few():
         "too_few_units",
     ]
     assert [cs.aa_test(each, splits=10).rows[0]["status"] for each in (capped, extreme)] == ["untestable"] * 2
+
+
+def test_the_aa_test_with_dropped_rows():
+    frame = units().assign(y=units().y.where(units().id % 3 == 0))
+    [row] = cs.aa_test(experiment(frame, 0.5, {"missing": "drop"}), splits=200)
+    assert (row["units"], row["splits"]) == (frame.y[frame.arm == "a"].count(), 200)

@@ -84,7 +84,7 @@ cuped_inputs as {{ hint }}(
 {%- endmacro %}
 
 
-{#- cuped_rows with the caps and shifts that earlier queries found. -#}
+{#- cuped_rows with the caps and shifts that earlier queries found. An array is added up only once. -#}
 {% macro _known_rows_cte(d, plan, scan) -%}
 {%- set numbers = {} %}
 {%- for input in scan.inputs.values() %}
@@ -97,6 +97,7 @@ cuped_inputs as {{ hint }}(
 {%- endfor -%}
 cuped_rows as (
   {{ cuped_sql._source_select(plan, scan, numbers) }}
+  {%- if 'cuped_element' in numbers.values() | join %}{{ d.optimization_fence }}{% endif %}
 )
 {%- endmacro %}
 
