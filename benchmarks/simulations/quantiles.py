@@ -9,6 +9,7 @@ import argparse
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -44,9 +45,9 @@ def timeout(score):
     return np.minimum(latency(score), latency(special.ndtri(0.95)))
 
 
-def two_modes(score):
-    """5% are three times as slow."""
-    return latency(score) * np.where(score > special.ndtri(0.95), 3, 1)
+def two_modes(score, factor=3):
+    """5% are far slower."""
+    return latency(score) * np.where(score > special.ndtri(0.95), factor, 1)
 
 
 def valley(score):
@@ -153,6 +154,7 @@ class Setting:
             if control
             else np.nan,
             "left": rows.estimate.var() / rows.estimate_unadjusted.var() if not self.atom else np.nan,
+            "cautious": (rows.variance_reduction == 0).mean(),
             "unbalanced": (rows.balance_p_value < 0.01).mean(),
         }
 
@@ -192,7 +194,7 @@ SETTINGS = [
     Setting("atom: 5% time out", 0.95, 4000, shape=timeout, atom=True),
     Setting("atom: 5% time out, fewer do", 0.95, 4000, shape=timeout, shift=-0.1, atom=True),
     Setting("gap: 5% are slow", 0.95, 4000, shape=two_modes, atom=True),
-    Setting("gap: 5% are slow, few units", 0.95, 1000, shape=two_modes, atom=True),
+    Setting("gap: 5% are a little slower", 0.95, 2000, shape=partial(two_modes, factor=1.06), atom=True),
     Setting("gap: a valley between the modes", 0.95, 4000, shape=valley, atom=True),
     Setting("atom: five prices", 0.5, 4000, shape=prices, atom=True),
     Setting("atom: five prices, dearer", 0.95, 4000, shape=prices, shift=0.1, atom=True),
@@ -215,7 +217,11 @@ def main():
         cells += [f"{rates[name]:.1%}" for name in ("low", "high", "covered", "lift")] + [
             f"{rates['left']:.2f}"
         ]
-        remark = f" {rates['estimated']:.0%} estimated, {rates['unbalanced']:.1%} unbalanced at 1%"
+        remark = (
+            " {estimated:.0%} estimated, {cautious:.1%} cautious, {unbalanced:.1%} unbalanced at 1%".format(
+                **rates
+            )
+        )
         print("| " + " | ".join("" if "nan" in cell else cell for cell in cells) + " |", flush=True)
         print(remark + ("" if met else ": MISSED"), file=sys.stderr)
     return 0 if all_met else 1

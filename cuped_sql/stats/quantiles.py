@@ -23,6 +23,9 @@ WIDEST = 1.5  # of that half-window in log odds: past it, a few units hold the w
 CAUTIOUS = (1.9, 4.5)  # at a jump, the numbers of standard errors at which the interval must hold
 LOPSIDED = 1.5  # how many times longer one side of the window may be than the other,
 LOPSIDED_CHANCE = 2.5  # beyond this many standard deviations of their log ratio
+STEEP = 2.5  # how many times steeper than the window a gap is, at least
+STEEP_CHANCE = 1e-4  # that a stretch of smooth data passes for one
+LEAST_GAP = 0.15  # of the window's rise: a smaller one does no harm
 SLOPE_DF = 1.5  # times the asymptotic degrees of freedom, which are too cautious for independent units
 MOST_POOLING = 0.5  # how far the floor moves a small arm's squared slope towards the pooled one
 POOLING_ONSET = 25  # how fast it gets there, per unit of the share's squared skewness
@@ -46,6 +49,8 @@ class Scale:
 
     levels: Array
     values: Array
+    window: Array
+    """The level, between the two over which the slope is taken."""
     slope: float
     df: float
     """Of the slope."""
@@ -74,21 +79,35 @@ def half_window(error: Array, level: float) -> Array:
 def scales(samples: Sequence[Sample], errors: Array, level: float) -> tuple[list[Scale], Ties]:
     """`errors` are those of the arms' shares, unadjusted."""
     ties = find_ties([each.distribution for each in samples], errors.tolist(), level)
-    found, at_gap = [], False
+    found = []
     for sample, width in zip(samples, half_window(errors, level), strict=True):
         levels, values = sample.distribution.points(level, ties.step)
         window = special.expit(special.logit(level) + np.array([-width, 0, width]))
-        shorter, longer = np.sort(np.diff(np.interp(window, levels, values)))
-        if longer == 0:
-            found.append(Scale(levels, values, 0, np.inf))
-            continue
-        # Each side holds about df observations, and a slope from 2 df of them has df degrees of freedom.
-        df = WINDOW**2 / width
-        found.append(Scale(levels, values, (shorter + longer) / (2 * width * level * (1 - level)), df))
-        at_gap |= bool(longer > shorter * LOPSIDED * np.exp(LOPSIDED_CHANCE * np.sqrt(2 / df)))
+        low, _, high = np.interp(window, levels, values)
+        if high == low:
+            found.append(Scale(levels, values, window, 0, np.inf))
+        else:  # a slope from k observations has k / 2 degrees of freedom
+            slope = (high - low) / (2 * width * level * (1 - level))
+            found.append(Scale(levels, values, window, slope, WINDOW**2 / width))
     if ties.at_atom or not all(each.slope for each in found):
         return found, Ties(at_atom=True)
-    return found, Ties(at_gap=True) if at_gap else ties
+    if any(_has_gap(scale, sample.observations) for scale, sample in zip(found, samples, strict=True)):
+        return found, Ties(at_gap=True)
+    return found, ties
+
+
+def _has_gap(scale: Scale, observations: float) -> bool:
+    """Whether one side of the window, or one stretch of it, is far steeper than chance would make it."""
+    shorter, longer = np.sort(np.diff(np.interp(scale.window, scale.levels, scale.values)))
+    if longer > shorter * LOPSIDED * np.exp(LOPSIDED_CHANCE * np.sqrt(2 / scale.df)):
+        return True
+    inside = (scale.levels[1:] > scale.window[0]) & (scale.levels[:-1] < scale.window[-1])
+    rise = np.diff(scale.values)[inside]
+    count = np.maximum(np.diff(scale.levels)[inside] * observations, 1)
+    # The distance across k observations is a sum of k exponential spacings.
+    spacing = (shorter + longer) / (np.ptp(scale.window) * observations)
+    most = spacing * np.maximum(STEEP * count, special.gammainccinv(count, STEEP_CHANCE))
+    return bool(((rise > most) & (rise > LEAST_GAP * (shorter + longer))).any())
 
 
 def _cautious(sample: Sample, error: float, level: float) -> tuple[float, float]:
