@@ -104,8 +104,9 @@ def _has_gap(scale: Scale, observations: float) -> bool:
     inside = (scale.levels[1:] > scale.window[0]) & (scale.levels[:-1] < scale.window[-1])
     rise = np.diff(scale.values)[inside]
     count = np.maximum(np.diff(scale.levels)[inside] * observations, 1)
-    # The distance across k observations is a sum of k exponential spacings.
-    spacing = (shorter + longer) / (np.ptp(scale.window) * observations)
+    # The distance across k observations is a sum of k exponential spacings, which widen towards a tail.
+    level, at = scale.window[1], np.clip(scale.levels[1:][inside], scale.window[0], scale.window[-1])
+    spacing = scale.slope * level * (1 - level) / (at * (1 - at) * observations)
     most = spacing * np.maximum(STEEP * count, special.gammainccinv(count, STEEP_CHANCE))
     return bool(((rise > most) & (rise > LEAST_GAP * (shorter + longer))).any())
 

@@ -8,11 +8,10 @@ from functools import cache
 
 # From functions/NAME, or the lists in functions-numeric, -string, -window and expressions-conditional.
 FUNCTIONS = """
-    abs ascii cast chr coalesce convert_timezone count date_part dateadd dense_rank exp floor greatest hash
-    flatten lag lead reduce
-    least ln lower max min nullif object_construct percentile_cont pi power regexp_replace replace round
-    row_number seq8 sign sqrt substr sum system$cancel_all_queries to_json to_timestamp_tz to_variant trim
-    try_to_double typeof upper
+    abs array_agg ascii cast chr coalesce convert_timezone count date_part dateadd dense_rank exp flatten
+    floor greatest hash lag lead least ln lower max min nullif object_construct percentile_cont pi power
+    reduce regexp_replace replace round row_number seq8 sign sqrt substr sum system$cancel_all_queries to_json
+    to_timestamp_tz to_variant trim try_to_double typeof upper
 """
 # From data-type-conversion, data-types-numeric and functions/to_timestamp.
 # A plain "timestamp" is absent because a session parameter decides its meaning.
