@@ -142,17 +142,17 @@ class Setting:
         rows = self.results(runs, seed)
         rows = rows[rows.status == "ok"]
         control, treatment = self.truth(0), self.truth(self.shift)
-        effect, lifts = treatment - control, rows[rows.rel_conf_low.notna()]
+        effect = treatment - control
         lift = effect / control if control else np.nan
+        # Where no lift is shown, its interval is unbounded.
+        lift_misses = (rows.rel_conf_high < lift) | (rows.rel_conf_low > lift)
         low, high = (rows.conf_high < effect).mean(), (rows.conf_low > effect).mean()
         return {
             "estimated": len(rows) / runs,
             "low": low,
             "high": high,
             "covered": 1 - low - high,
-            "lift": ((lifts.rel_conf_low <= lift) & (lift <= lifts.rel_conf_high)).mean()
-            if control
-            else np.nan,
+            "lift": 1 - lift_misses.mean() if control else np.nan,
             "left": rows.estimate.var() / rows.estimate_unadjusted.var() if not self.atom else np.nan,
             "cautious": (rows.variance_reduction == 0).mean(),
             "unbalanced": (rows.balance_p_value < 0.01).mean(),
