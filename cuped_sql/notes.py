@@ -59,6 +59,7 @@ ON_A_ROW = {
     "variance_floor": "the standard error is raised by {percent:.6g}% for skew at an uneven split",
     "quantile_rounded": "the values are rounded to {step:.6g}, so each is spread over that step",
     "quantile_atom": "many values equal the quantile, so its interval is a cautious one",
+    "quantile_gap": "few values lie on one side of the quantile, so its interval is a cautious one",
     "no_lift": "no lift, because the control mean cannot be told from 0",
     "mde_out_of_reach": "enrolment ends, or has stopped, before there are enough units to detect the mde",
     "uncoded": "{text}",  # the notes of a row that was stored before they had codes

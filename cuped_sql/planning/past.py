@@ -11,6 +11,7 @@ from cuped_sql.moments.plan import ONE_GROUP, Plan, make_plan
 from cuped_sql.notes import Note, sentences
 from cuped_sql.readout.table import Row
 from cuped_sql.readout.tabulate import Tabulated
+from cuped_sql.sources.automatic import with_automatic_covariates
 from cuped_sql.sources.base import Relation
 from cuped_sql.spec import Experiment
 from cuped_sql.warehouse import Warehouse
@@ -20,7 +21,7 @@ MISSPELT = 0.82  # difflib's similarity, above which a name is taken for a slip
 
 def past_plan(experiment: Experiment, warehouse: Warehouse, relation: Relation) -> Plan:
     """The spec's plan with no segments. The variant column may not exist yet, unless it looks misspelt."""
-    variant = experiment.variant
+    experiment, variant = with_automatic_covariates(experiment, relation.names), experiment.variant
     known = [name.strip().lower() for name in (*(relation.columns or ()), *relation.labels)]
     absent = isinstance(variant, str) and not get_close_matches(variant.lower(), known, cutoff=MISSPELT)
     if absent and "variant" not in relation.roles:

@@ -10,7 +10,7 @@ from cuped_sql.moments.cells import Cells
 from cuped_sql.moments.measured import Measured
 from cuped_sql.notes import Note
 from cuped_sql.spec import Experiment
-from cuped_sql.spec.automatic import is_automatic
+from cuped_sql.spec.automatic import history_label, is_automatic
 from cuped_sql.stats.distribution import Ties
 
 CHANCE_TOTALS = 3  # how many root sums of squares the total of a column centred on 0 may reach by chance
@@ -73,11 +73,14 @@ def input_sizes(cells: Cells) -> list[tuple[str, str, float]]:
     """Each numeric column that a metric reads, with the `winsorize` that applies to it and its size."""
     metric, sizes = cells.metric, []
     for i, (column, shift) in enumerate(zip(metric.columns, cells.shifts, strict=True), 1):
+        label = history_label(column.label) if is_automatic(column.label) else column.label
+        if not label:
+            continue
         n, shifted = cells.total("n") - cells.nulls(i), cells.total(f"sum_{i}")
         squares = cells.total(f"product_{i}_{i}") + shift * (2 * shifted + n * shift)
         rule = metric.winsorize if i <= len(cells.learnt.caps) else None
         winsorize = f"{rule.lower} {rule.upper} {rule.nonzero}" if rule else ""
         # A cap moves from day to day, so a capped outcome counts by its values before the cap.
         size = cells.total(f"size_{i}") or size_of(shifted + n * shift, max(0, squares))
-        sizes.append((column.label, winsorize, size))
+        sizes.append((label, winsorize, size))
     return sizes

@@ -12,7 +12,7 @@ from cuped_sql.notes import Note, sentences
 from cuped_sql.readout import enrolment, rules
 from cuped_sql.readout.decision import decide
 from cuped_sql.readout.estimates import solved
-from cuped_sql.readout.facts import experiment_notes, metric_notes
+from cuped_sql.readout.facts import experiment_notes, metric_notes, tie_notes
 from cuped_sql.readout.hashes import metric_hashes
 from cuped_sql.readout.looks import Look
 from cuped_sql.readout.split import sample_ratio, segment_sample_ratios, switcher_share, where_split_fails
@@ -64,7 +64,10 @@ def tabulate(
 
     shared = experiment_notes(experiment, measured, source_notes) + split_notes + look.notes
     by_metric = [(*shared, *metric_notes(cells)) for cells in measured.cells]
-    row.row_notes = [by_metric[index] for index in row.metric_index.tolist()]
+    row.row_notes = [
+        (*by_metric[index], *tie_notes(ties)) if ties else by_metric[index]
+        for index, ties in zip(row.metric_index.tolist(), row.ties, strict=True)
+    ]
     row.note("shared_slopes", row.shared_slopes & (row.solved_status == "ok"))
     rules.read_out(row)
     row.decision = row.decision_reason = row.days_remaining = None

@@ -32,6 +32,7 @@ NOTES = {
     "old_method": "these results were saved by an older release, which did not allow for changes in the "
     "split, units still being measured or lopsided data",
     "split_changed": "the split between variants is not the same throughout, and changes most at {stratum}",
+    "split_fails_in_strata": "the split is off among the units in {strata}",
     "one_variant_strata": "{units:#unit} add nothing, as all who joined alongside them got the same variant",
     "dropped": "{rows:#row} left out, with no value recorded",
     "open_windows": "{units:#unit} left out, not yet measured for the full time",
@@ -48,6 +49,7 @@ NOTES = {
     "variants differ in size",
     "quantile_rounded": "the values are recorded in steps of {step:.6g}, which the estimate allows for",
     "quantile_atom": "many values equal this percentile, so its interval is a cautious one",
+    "quantile_gap": "few values lie on one side of this percentile, so its interval is a cautious one",
     "no_lift": "there is no lift in percent, as the control is too close to 0",
 }
 NOT_TESTED = {

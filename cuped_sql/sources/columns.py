@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from cuped_sql.errors import Place, Problem, RejectedError, listing, suggestion
 from cuped_sql.sources.base import Relation
 from cuped_sql.spec import ColumnSpec, matching
+from cuped_sql.spec.names import label_of
 from cuped_sql.warehouse import Dialect, Kind, Warehouse, macros
 
 NUMERIC = ("integer", "number", "boolean", "unknown")
@@ -27,8 +28,7 @@ class Resolver:
         self.dialect, self.relation, self.warehouse = dialect, relation, warehouse
         self.problems: list[Problem] = []
         self._expressions: dict[str, Kind] = {}
-        names = relation.markers if relation.columns is None else relation.columns
-        self.markers = {name.lower(): name for name in names if name.lower().startswith("cuped_")}
+        self.markers = {name.lower(): name for name in relation.names if name.lower().startswith("cuped_")}
 
     def marker(self, name: str) -> Column | None:
         """One of the columns by which a table of units from raw tables says more about them."""
@@ -37,7 +37,7 @@ class Resolver:
     def column(self, spec: ColumnSpec, *place: str | int) -> Column:
         if isinstance(spec, Mapping):
             sql = macros.enclose(spec["sql"])
-            return Column(spec["sql"], sql, self._kind_of(sql, place))
+            return Column(label_of(spec), sql, self._kind_of(sql, place))
         if spec in self.relation.labels:
             return Column(spec, self.relation.labels[spec], "text")
         known = self.relation.columns

@@ -111,8 +111,11 @@ def test_a_day_that_is_not_over_is_not_final(duck, on_march):
 
 PURGES = {
     "assignments": ("{assignments} where seen < '2026-03-03'", "300 units have become 180"),
-    "the start": ("{orders} where seen < '2026-02-25'", "pre_spend has shrunk"),
-    "the pre-period but for one unit": ("{orders} where seen < '2026-03-01' and id <> 3", "pre_spend has"),
+    "the start": ("{orders} where seen < '2026-02-25'", "history of spend has shrunk"),
+    "the pre-period but for one unit": (
+        "{orders} where seen < '2026-03-01' and id <> 3",
+        "history of spend has",
+    ),
     "all events": ("{orders}", ": spend has shrunk by 100%"),
     "the middle": ("{orders} where seen between '2026-03-04' and '2026-03-06'", ": spend has shrunk"),
     "the newest": ("{orders} where seen > '2026-03-06'", ": spend has shrunk"),
@@ -155,6 +158,18 @@ def test_a_stored_day_is_not_replaced_from_purged_tables(shop, name):
     assert shop.stored() == before
     shop.run(as_of=day, restate=True)
     assert shop.stored() != before
+
+
+def test_events_that_expire_from_far_back_in_the_history_are_no_purge(duck):
+    shop, day = Shop(duck), END - timedelta(3)
+    duck.run(
+        f"insert into {shop.orders} select * replace (seen - interval 40 day as seen) from {shop.orders}"
+    )
+    shop.run(as_of=day)
+    duck.run(f"delete from {shop.orders} where seen < '2026-02-05'")
+    before = shop.stored()
+    shop.run(as_of=day)
+    assert shop.stored()[0]["std_error"] != before[0]["std_error"]
 
 
 @pytest.mark.parametrize("name", ["the start", "the newest"])
@@ -381,11 +396,10 @@ def test_the_stored_verdicts_are_those_of_the_terminal_and_the_page(shop, keys, 
     ]
     assert verdicts <= set(column)
     words = [verdict.replace("_", " ") for verdict in column]
-    assert (
-        re.findall(r"  (better|worse|borderline|unclear|withheld|no estimate)$", repr(results), re.M) == words
-    )
+    printed = re.findall(r"  (better|worse|borderline|unclear|withheld|no estimate)$", repr(results), re.M)
+    assert sorted(printed) == sorted(words)  # segment values with a verdict come first
     on_page = r'<div class="(?:finding )?(better|worse|borderline|unclear|withheld|no-estimate)">'
-    assert re.findall(on_page, results.to_html()) == [word.replace(" ", "-") for word in words]
+    assert re.findall(on_page, results.to_html()) == [word.replace(" ", "-") for word in printed]
 
 
 def test_the_command_line_says_that_rows_are_final_and_can_restate(folder):

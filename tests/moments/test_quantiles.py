@@ -11,12 +11,7 @@ import pyarrow as pa
 import pytest
 
 import cuped_sql as cs
-from tests.support import emulator, quantiles
-
-
-@pytest.fixture(autouse=True)
-def emulated_reduce(monkeypatch):
-    monkeypatch.setattr(emulator, "patched", quantiles.reduce_in_emulator)
+from tests.support import quantiles
 
 
 @cache

@@ -72,7 +72,12 @@ class Emulator:
 
 
 def patched(sql):
-    """fakesnow's variants forget that they were dates, and it cannot order by a whole row. DuckDB can."""
+    """fakesnow's variants forget that they were dates, and it cannot order by a whole row. DuckDB can.
+
+    It also keeps an array as JSON, which its `reduce` does not take.
+    """
+    sql = sql.replace("reduce(cast(", "reduce(json_transform(cast(")
+    sql = sql.replace(" as array), cast(0", " as array), '[\"DOUBLE\"]'), cast(0")
     sql = sql.replace("'TIMESTAMP_TZ')", "'TIMESTAMP WITH TIME ZONE')")
     return sql.replace("typeof(to_variant(", "typeof((").replace("object_construct(cuped_row.*)", "cuped_row")
 

@@ -3,8 +3,6 @@
 import numpy as np
 from scipy import special
 
-from tests.support import emulator
-
 ARRAY_OF = {"snowflake": "array_agg({0})", "spark": "collect_list({0})"}
 
 
@@ -22,12 +20,6 @@ def with_arrays(engine, frame, names):
     units = engine.load(frame.drop(columns=names))
     engine.run(f"create table {table} as select {', '.join(selects)} from {units} as units {' '.join(joins)}")
     return table
-
-
-def reduce_in_emulator(sql, patched=emulator.patched):
-    """fakesnow keeps an array as JSON, which its `reduce` does not take."""
-    sql = sql.replace("reduce(cast(", "reduce(json_transform(cast(")
-    return patched(sql.replace(" as array), cast(0", " as array), '[\"DOUBLE\"]'), cast(0"))
 
 
 def _quantile(values, weights, levels, level):

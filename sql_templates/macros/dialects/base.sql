@@ -103,7 +103,9 @@
   }) %}
 
   {#- Time. `utc` and `local` are naive timestamps, and {1} is a zone's name or a number of units. No result may
-      depend on the session's zone. utc_of_unknown takes a date to its naive midnight. -#}
+      depend on the session's zone. utc_of_unknown takes a date to its naive midnight.
+      `instants` is for an engine that moves an instant by {1} minutes (`later`) faster than a join carries one more
+      column. Its `form` is what an instant is compared as. -#}
   {% do base.update({
     'naive': 'cast({0} as timestamp)',
     'date': 'cast({0} as date)',
@@ -116,12 +118,14 @@
     'local_of_utc': "(({0} at time zone 'UTC') at time zone {1})",
     'utc_of_local': "(({0} at time zone {1}) at time zone 'UTC')",
     'utc_of_unknown': none,
+    'instants': none,
     'is_date': "(typeof({0}) = 'DATE')",
     'is_zoned': "(typeof({0}) = 'TIMESTAMP WITH TIME ZONE')",
   }) %}
 
   {#- The size and the plan of a query.
       max_columns            the sums in one select list
+      widest_table           the most columns that a table can have
       values_rows            the rows in one VALUES list
       series                 a table whose column i runs from {0} to {1}, where that plans faster than VALUES
       json_rows              rows from one JSON constant, which parses faster than VALUES
@@ -136,6 +140,7 @@
       analyze                refreshes the statistics of the state table {0} -#}
   {% do base.update({
     'max_columns': 1400,
+    'widest_table': none,
     'values_rows': 1000000,
     'series': none,
     'json_rows': none,

@@ -20,6 +20,7 @@
     'utc_of_zoned': 'make_timestamp(epoch_us({0}))',
     'zoned_of_utc': 'make_timestamptz(epoch_us({0}))',
     'utc_of_unknown': 'make_timestamp(epoch_us({0}))',
+    'instants': {'form': 'epoch_us({0})', 'later': '{0} + {1} * 60000000::bigint'},
     'row_text': 'cast({0} as varchar)',
     'series': 'generate_series({0}, {1}) as integers (i)',
     'json_rows': 'unnest(cast(cast({0} as json) as varchar[][]))',

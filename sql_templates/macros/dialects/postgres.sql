@@ -24,9 +24,11 @@
     'flush_scaled': 'case when abs({0}) < 1e-70 then 0 else {0} end',
     'sum_where': 'sum({0}) filter (where {1})',
     'cube': "case when abs({0}) > 1e100 then 'NaN' when abs({0}) > 1e-106 then {0} * {0} * {0} end",
+    'widest_table': 1600,
     'shares_regr_state': true,
     'utc_of_unknown': "case when pg_typeof({0}) = 'timestamptz'::regtype then {0}::timestamptz at time zone 'UTC'"
                       ~ ' else {0}::timestamp end',
+    'instants': {'form': '{0}', 'later': "{0} + interval '{1} minutes'"},
     'is_date': "(pg_typeof({0}) = 'date'::regtype)",
     'is_zoned': "(pg_typeof({0}) = 'timestamptz'::regtype)",
     'float_bits': "case pg_typeof({0}) when 'float8'::regtype then 53 when 'real'::regtype then 24 end",

@@ -9,7 +9,7 @@
       {% if name and format.startswith('#') %}
         {% do parts.append("cast({0} as bigint) || case {0} when 1 then ' {1}' else ' {1}s' end".format(values[name], format[1:])) %}
       {% elif name %}
-        {% do parts.append(d.text.format(values[name]) if format else values[name]) %}
+        {% do parts.append(d.text.format('(' ~ values[name] ~ ')') if format else values[name]) %}
       {% endif %}
     {% endfor %}
     {% do sentences.append('case when ' ~ condition ~ ' then ' ~ parts | join(' || ') ~ " else '' end") %}

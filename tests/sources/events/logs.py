@@ -191,6 +191,7 @@ def on_units(experiment, table):
 RUNNING = (
     "running",
     "ended",
+    "triggered_share",
     "planned_end",
     "first_end",
     *(name for name in cs.Results.columns if "_seq" in name),

@@ -29,8 +29,13 @@ def test_the_shop_finds_the_effect_that_it_was_generated_with(tmp_path):
         overall = "segment = 'all' and as_of = '2026-03-28'"
         last = f"select metric, rel_conf_low, rel_conf_high {table} where {overall}"
         lifts = {metric: bounds for metric, *bounds in connection.execute(last).fetchall()}
-    assert 0 < lifts["orders"][0] < 0.1 < lifts["orders"][1]
-    assert lifts["order_value"][0] < 0 < lifts["order_value"][1]
+        assert connection.execute(f"select distinct decision {table} where {overall}").fetchall() == [
+            ("ship",)
+        ]
+    for name in "revenue", "orders", "bought_24h", "checkout_to_paid":
+        assert 0 < lifts[name][0] < 0.12 < lifts[name][1], name
+    for name in "order_value", "day_7", "latency_p95":
+        assert lifts[name][0] < 0 < lifts[name][1], name
 
 
 @pytest.mark.parametrize("name", ["duck", "postgres"])

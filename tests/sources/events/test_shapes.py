@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 
 import cuped_sql as cs
+from tests.dbt.solved import in_sql
 from tests.sources.events import logs, routes, shapes
 from tests.sources.events.routes import each_route
 from tests.sources.events.shapes import AS_OF
-from tests.support.checks import assert_says
+from tests.support.checks import assert_row, assert_same, assert_says
 
 FRAMES = shapes.generate()
 LAYOUTS = {
@@ -86,6 +87,47 @@ def test_results_equal_those_of_the_units_from_pandas(engine, narrowed):
         cs.from_moments(experiment, engine.rows(cs.to_sql(experiment, engine.name, as_of=AS_OF))), wanted
     )
     logs.assert_same(cs.analyze(cs.Experiment.from_dict(experiment.to_dict() | {"source": table})), wanted)
+
+
+def test_a_quantile_over_events(engine):
+    kinds, _ = LAYOUTS["timestamps"]
+    experiment = shapes.spec(logs.load(engine, FRAMES, kinds), kinds, shapes.EACH)
+    keys = {"strata": [], "metrics": {"prices": {"quantile": 0.5}}}
+    [row] = cs.analyze(cs.Experiment.from_dict(experiment.to_dict() | keys), engine.connection, AS_OF)
+    table = wanted_units("timestamps", False).query("cuped_due_prices.isna()")
+    keys = {"strata": [], "metrics": {"prices": {"quantile": 0.5, "covariates": ["history"]}}}
+    frame = table[["variant", "prices"]].assign(history=table.cuped_auto3_prices).reset_index(names="user_id")
+    [wanted] = cs.analyze(cs.Experiment.from_dict(experiment.to_dict() | keys | {"source": frame}))
+    names = ["n_control", "mean_control", "estimate", "std_error", "estimate_unadjusted"]
+    assert_row(row, rel=1e-7, status="ok", **{name: wanted[name] for name in names})
+    assert row["estimate"] != row["estimate_unadjusted"]
+
+
+def test_dbt_solves_the_same_definition_to_the_same_answer(engine):
+    kinds, _ = LAYOUTS["timestamps"]
+    experiment = shapes.spec(logs.load(engine, FRAMES, kinds), kinds, shapes.COLUMNS, **shapes.WHO)
+    metrics = {"revenue": {}, "most": {"missing": "drop"}, "rate": {"value": "again", "per": "paid"}}
+    keys = {
+        "metrics": metrics,
+        "strata": [],
+        "segments": [{"name": "early", "sql": "cuped_assigned_on < '2026-03-09'"}],
+    }
+    experiment = cs.Experiment.from_dict(experiment.to_dict() | keys)
+    engine.run(
+        f"create table {(units := engine.new_name())} as {routes.dbt_select(engine, experiment, AS_OF)}"
+    )
+    rows, wanted = (
+        in_sql(engine, units, unit="user_id", **keys),
+        cs.analyze(experiment, engine.connection, AS_OF),
+    )
+    assert_same(rows, wanted.rows, rel=1e-5, ignore=["as_of", "notes", "note_codes", "metric_hash"])
+    assert all(row["variance_reduction"] for row in rows if row["segment"] == "all")
+    everyone = len(shapes.units(FRAMES, kinds, "UTC", {}, exclude_days=True))
+    share = len(wanted_units("timestamps", True)) / everyone
+    assert rows[0]["triggered_share"] == pytest.approx(share)
+    for row in rows[0], wanted.rows[0]:
+        assert f"met the trigger count: {100 * share:.2f}".rstrip("0") in row["notes"]
+        assert "cuped_auto" not in row["notes"]
 
 
 @pytest.mark.parametrize("has_funnels", [False, True])
