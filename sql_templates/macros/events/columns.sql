@@ -25,6 +25,12 @@
 {% endmacro %}
 
 
+{#- By role, the days before assignment that the automatic covariates cover. -#}
+{% macro _history_spans(raw) %}
+  {% do return({'short': [3, raw.history_days] | min, 'medium': [14, raw.history_days] | min, 'long': raw.history_days}) %}
+{% endmacro %}
+
+
 {#- By role, the totals that one column needs. A step that others follow needs the time of its `first` event. -#}
 {% macro _totals_for(raw, column, is_followed) %}
   {% set aggregate = 'count' if column.aggregate == 'any' else column.aggregate %}
@@ -35,8 +41,8 @@
   {% if is_followed %}{% do totals.update({'first': dict(post, aggregate='first')}) %}{% endif %}
   {% if 'pre' in column.gives %}{% do totals.update({'pre': dict(history, since=-raw.pre_days * day)}) %}{% endif %}
   {% if 'auto' in column.gives %}
-    {% for role, days in [('short', 3), ('medium', 14), ('long', raw.history_days)] if aggregate != 'each' or role == 'long' %}
-      {% do totals.update({role: dict(history, since=-([days, raw.history_days] | min) * day)}) %}
+    {% for role, days in cuped_sql._history_spans(raw).items() if aggregate != 'each' or role == 'long' %}
+      {% do totals.update({role: dict(history, since=-days * day)}) %}
     {% endfor %}
     {% if aggregate in ['min', 'max'] %}{% do totals.update({'events': dict(totals.long, aggregate='count')}) %}{% endif %}
   {% endif %}
@@ -52,24 +58,54 @@
 {% endmacro %}
 
 
-{#- A column's automatic covariates by name: its totals over three spans, and the root of the longest. A unit that has had
-    twice the time does about twice as much, so each is scaled by the days of its window so far. These are counted from
-    the assignment, since the treatment could move a trigger. -#}
+{#- The days of a column's window so far. They are counted from the assignment, since the treatment could move a trigger. -#}
+{% macro _days_open(d, column) %}
+  {% set days = 'u.days_so_far' if not column.since else 'greatest(u.days_so_far - ' ~ cuped_sql._float_literal(d, column.since / 1440) ~ ', 0)' %}
+  {% do return('least(' ~ days ~ ', ' ~ cuped_sql._float_literal(d, (column.until - column.since) / 1440) ~ ')' if column.until else days) %}
+{% endmacro %}
+
+
+{#- A total over three spans, and the root of the longest. A unit that has had twice the time does about twice as much,
+    so each is scaled by the days of its window so far. Distinct values may run out, so one of theirs is left unscaled. -#}
+{% macro _covariates_of_total(d, column, totals) %}
+  {% set size = d.double.format('coalesce(' ~ totals.get('events', totals.long) ~ ', 0)') %}
+  {% set grows = not column.finished_only and column.aggregate not in ['min', 'max'] %}
+  {% set scale = cuped_sql._days_open(d, column) ~ ' * ' if grows else '' %}
+  {% do return([
+    scale ~ cuped_sql._filled(d, column, totals.short),
+    ('' if column.aggregate == 'count_distinct' else scale) ~ cuped_sql._filled(d, column, totals.medium),
+    scale ~ cuped_sql._filled(d, column, totals.long),
+    scale ~ ('sign({0}) * sqrt(abs({0}))' if column.aggregate == 'sum' else 'sqrt({0})').format(size),
+  ]) %}
+{% endmacro %}
+
+
+{#- A flag stops growing at 1. If e events are expected in the window at an earlier span's rate, the chance of any is about
+    e / (1 + e). A window that is under a day counts as one, since it mostly holds the visit that enrolled the unit. -#}
+{% macro _covariates_of_flag(d, raw, column, totals) %}
+  {% set days = cuped_sql._float_literal(d, [(column.until - column.since) / 1440, 1.0] | max) if column.finished_only
+    else cuped_sql._days_open(d, column) %}
+  {% set expected = {} %}
+  {% for role, span in cuped_sql._history_spans(raw).items() %}
+    {% do expected.update({role: days ~ ' * ' ~ d.double.format('coalesce(' ~ totals[role] ~ ', 0)') ~ ' / ' ~ span}) %}
+  {% endfor %}
+  {% do return([
+    '{0} / (1 + {0})'.format(expected.short),
+    cuped_sql._filled(d, column, totals.medium),
+    '{0} / (1 + {0})'.format(expected.long),
+    'ln(1 + {0})'.format(expected.long),
+  ]) %}
+{% endmacro %}
+
+
+{#- A column's automatic covariates by name. docs/covariates.md gives the recipe and its evidence. -#}
 {% macro _automatic_columns(d, raw, column, totals) %}
   {% set names = cuped_sql._automatic_names(column.name) %}
   {% if column.aggregate == 'each' %}{% do return({names[2]: totals.long}) %}{% endif %}
-  {% set size = d.double.format('coalesce(' ~ totals.get('events', totals.long) ~ ', 0)') %}
-  {% set values = [
-    cuped_sql._filled(d, column, totals.short),
-    cuped_sql._filled(d, column, totals.medium),
-    cuped_sql._filled(d, column, totals.long),
-    ('sign({0}) * sqrt(abs({0}))' if column.aggregate == 'sum' else 'sqrt({0})').format(size),
-  ] %}
-  {% set days = 'u.days_so_far' if not column.since else 'greatest(u.days_so_far - ' ~ cuped_sql._float_literal(d, column.since / 1440) ~ ', 0)' %}
-  {% set days = 'least(' ~ days ~ ', ' ~ cuped_sql._float_literal(d, (column.until - column.since) / 1440) ~ ')' if column.until else days %}
-  {% set grows = not column.finished_only and column.aggregate not in ['min', 'max'] %}
+  {% set values = cuped_sql._covariates_of_flag(d, raw, column, totals) if column.aggregate == 'any'
+    else cuped_sql._covariates_of_total(d, column, totals) %}
   {% set columns = {} %}
-  {% for value in values %}{% do columns.update({names[loop.index0]: days ~ ' * ' ~ value if grows else value}) %}{% endfor %}
+  {% for value in values %}{% do columns.update({names[loop.index0]: value}) %}{% endfor %}
   {% do return(columns) %}
 {% endmacro %}
 
