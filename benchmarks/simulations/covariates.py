@@ -1,6 +1,6 @@
 """Prints the tables of docs/covariates.md, and exits with 1 if a figure misses its target.
 
-python -m benchmarks.simulations.covariates [--runs 10000] [--cdnow FILE] [savings] [levels]
+python -m benchmarks.simulations.covariates [--runs 10000] [--cdnow FILE] [savings] [levels] [ratios]
 """
 
 import argparse
@@ -86,33 +86,43 @@ def savings(given):
         yield f"the default is {means.Default - means.Boosting:.3f} behind boosting on generated logs"
 
 
-def levels(given):
-    table, rows = units_of(generate(WHALES, 60_000, seed=0), TASKS), []
-    for name, settings in (LEVELS | WITH_AN_EFFECT).items():
+def show_levels(title, log, named_settings, runs):
+    """Yields the misses. The variance is a share of plain CUPED's, and the standard error of the true one."""
+    table, rows = units_of(log, TASKS), []
+    for name, settings in named_settings.items():
         for setting in settings:
-            default, plain = rates(setting, table, given.runs)
+            default, plain = rates(setting, table, runs)
             label = f"{name}, {setting.units:,} units, {split_name(setting.share)}"
-            rows.append(
-                {
-                    "Setting": label,
-                    "Tails": "{too_low:.1%} / {too_high:.1%}".format_map(default),
-                    "Plain CUPED's": "{too_low:.1%} / {too_high:.1%}".format_map(plain),
-                    "Balance alarms": f"{default['balance_alarms']:.2%}",
-                    "Variance": f"{default['variance'] / plain['variance']:.2f}",
-                    "Standard error": f"{default['reported_over_true_error']:.2f}",
-                    "Reduction, said / true": "{reported_reduction:.2f} / {true_reduction:.2f}".format_map(
-                        default
-                    ),
-                }
-            )
+            cells = {
+                "Setting": label,
+                "Tails": "{too_low:.1%} / {too_high:.1%}".format_map(default),
+                "Plain CUPED's": "{too_low:.1%} / {too_high:.1%}".format_map(plain),
+                "Balance alarms": f"{default['balance_alarms']:.2%}",
+                "Variance": f"{default['variance'] / plain['variance']:.2f}",
+                "Standard error": f"{default['reported_over_true_error']:.2f}",
+                "Reduction": "{reported_reduction:.2f} / {true_reduction:.2f}".format_map(default),
+            }
+            rows.append(cells)
             if not setting.lift and max(default["too_low"], default["too_high"]) > MOST_IN_A_TAIL:
                 yield f"a tail is too large for {label}"
             if default["balance_alarms"] > MOST_FALSE_ALARMS:
                 yield f"the balance test fails too often for {label}"
-    show("Error rates, with whales", rows)
+    show(title, rows)
 
 
-PARTS = {"savings": savings, "levels": levels}
+def levels(given):
+    yield from show_levels("Whales", generate(WHALES, 60_000, seed=0), LEVELS | WITH_AN_EFFECT, given.runs)
+
+
+def ratios(given):
+    near_1 = {"Cart to paid": [Setting("Cart to paid", units, 0.1) for units in (200, 2_000)]}
+    yield from show_levels("A rate near 1", generate(LOYAL, 4_000, seed=3), near_1, given.runs)
+    rare = {"Revenue per order": [Setting("Revenue per order", 200, share) for share in (0.5, 0.1)]}
+    sparse = generate(SHAPES["Sparse purchases"], 20_000, seed=3)
+    yield from show_levels("A handful of buyers", sparse, rare, given.runs)
+
+
+PARTS = {"savings": savings, "levels": levels, "ratios": ratios}
 
 
 def main():
