@@ -73,7 +73,7 @@ def test_a_run_replaces_its_own_rows_and_no_others(writer):
 
 
 def test_a_backfill_gives_each_day_its_own_numbers_and_the_report_their_history(writer):
-    spec, table = job(writer, raw_source(writer), unit="user_id", metrics={"y": {}})
+    spec, table = job(writer, raw_source(writer), unit="user_id", metrics={"y": {"covariates": ["pre_y"]}})
     run = cs.run(spec, writer.connection, start="2026-03-01", as_of="2026-03-04", check=False)
     assert isinstance(run.outcomes[0].error, cs.DataError)  # nobody was assigned yet
     rows = stored(writer, table)
@@ -85,7 +85,7 @@ def test_a_backfill_gives_each_day_its_own_numbers_and_the_report_their_history(
 
 def test_state_is_kept_only_by_a_run_that_writes(writer):
     state = writer.new_name()
-    spec, table = job(writer, raw_source(writer) | {"state": state}, unit="user_id", metrics={"y": {}})
+    spec, table = job(writer, raw_source(writer) | {"state": state}, unit="user_id", metrics={"y": {"covariates": ["pre_y"]}})
     made = f"select count(*) from information_schema.tables where table_name in ('{state}', '{table}')"
     for options, tables in ({"write": False}, 0), ({}, 2), ({"full_refresh": True}, 2):
         [[row]] = cs.run(spec, writer.connection, as_of=DAY, **options).results

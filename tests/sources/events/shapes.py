@@ -168,8 +168,14 @@ def _values(unit, name, column, as_of):
     size = len(unit.history(column, HISTORY_DAYS)) if "any" in column or "max" in column else history[2]
     cutoff = (pd.Timestamp(as_of) + pd.Timedelta(days=1)).tz_localize(unit.zone)
     days = 1 if waits else (min(max(cutoff - unit.assigned, since), until) - since) / pd.Timedelta(days=1)
-    automatic = [*history, np.sign(size) * np.sqrt(abs(size))]
-    return found | {f"cuped_auto{number}_{name}": days * value for number, value in enumerate(automatic, 1)}
+    automatic = [days * value for value in (*history, np.sign(size) * np.sqrt(abs(size)))]
+    if "count_distinct" in column:
+        automatic[1] = history[1]
+    if "any" in column:
+        days = max((until - since) / pd.Timedelta(days=1), 1) if waits else days
+        short, long = (days * len(unit.history(column, span)) / span for span in (3, HISTORY_DAYS))
+        automatic = [short / (1 + short), history[1], long / (1 + long), np.log1p(long)]
+    return found | {f"cuped_auto{number}_{name}": value for number, value in enumerate(automatic, 1)}
 
 
 def units(frames, kinds, zone, columns, as_of=AS_OF, trigger=None, exclude_days=None):
