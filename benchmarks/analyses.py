@@ -130,6 +130,8 @@ def features(engine, rows):
     power = partial(cs.power, rel_effect=0.01)
     yield f"{size(rows)}, 5 ratio metrics", ratios
     yield f"{size(n)}, `winsorize`", lambda: beside(*capped, metric={"winsorize": 0.99})
+    bootstrap = "tea-tasting, 100 resamples", partial(peers.tea_quantile, level=0.95)
+    yield f"{size(n)}, p95 with CUPED", lambda: beside(*bootstrap, target=20 / 100, metric={"quantile": 0.95})
     yield f"{size(n)}, `lin`", lambda: beside(*ols("HC1", interact=True), estimator="lin")
     yield f"{size(n)}, `classical`", lambda: beside(*ols("nonrobust"), se_type="classical")
     yield f"{size(n)}, 10 covariates", lambda: beside(*ols("HC1", ten), columns=5, metric={"covariates": ten})

@@ -46,6 +46,12 @@ def tea_capped(engine, name, quantile):
     return run
 
 
+def tea_quantile(engine, table, level):
+    """With 100 resamples in place of its 10,000. It has no covariate."""
+    experiment = tt.Experiment(y0=tt.Quantile("y0", level, n_resamples=100, batch=5))
+    return lambda: experiment.analyze(engine.ibis.table(table), "control")
+
+
 def tea_power(table, count):
     metrics = {f"y{i}": tt.Mean(f"y{i}", f"x{i}", rel_effect_size=0.01) for i in range(count)}
     control = table.filter(table.variant == "control")

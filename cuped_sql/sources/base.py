@@ -1,14 +1,15 @@
 """What every kind of source is, and the relation that it opens to."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from typing import Generic, Self, TypeVar
+from uuid import uuid4
 
 from cuped_sql import clock
-from cuped_sql.errors import Place, RejectedError, SpecError
+from cuped_sql.errors import Place, RejectedError, SpecError, WarehouseError
 from cuped_sql.notes import Note
 from cuped_sql.spec import Experiment
 from cuped_sql.warehouse import Dialect, Kind, Warehouse
@@ -120,3 +121,17 @@ def described(
         raise SpecError(f"{label} does not run: {error}", at=place) from None
     sample = warehouse.dialect.head_source(sql, SAMPLE_ROWS) if stored else None
     return Relation(sql, label, columns, stored, sample)
+
+
+@contextmanager
+def kept(warehouse: Warehouse, relation: Relation, create: Callable[[str], str]) -> Iterator[Relation]:
+    """The relation in a temporary table. `create` gives the statement that makes one of that name."""
+    dialect, name = warehouse.dialect, f"cuped_units_{uuid4().hex[:8]}"
+    statement = create(name)
+    try:
+        [[rows]] = warehouse.rows(statement)
+        sample = dialect.head_source(name, SAMPLE_ROWS)
+        yield replace(relation, sql=name, stored=True, sample=sample, rows=rows, sent=(statement,))
+    finally:
+        with suppress(WarehouseError):  # the rollback that must follow a failure drops it too
+            warehouse.rows(dialect.drop_units_statement(name))

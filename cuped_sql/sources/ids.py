@@ -1,12 +1,10 @@
 """With no `unit` or `cluster`, each row is taken for a unit. A column of ids that repeat says otherwise."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from uuid import uuid4
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from cuped_sql.errors import DataError, WarehouseError
-from cuped_sql.sources.base import SAMPLE_ROWS, SMALL_ROWS, Relation
+from cuped_sql.errors import DataError
+from cuped_sql.sources.base import SMALL_ROWS, Relation, kept
 from cuped_sql.sources.columns import EACH_ROW, Column, Resolver
 from cuped_sql.spec import Experiment
 from cuped_sql.spec.names import folded
@@ -35,15 +33,15 @@ def without_repeats(experiment: Experiment, warehouse: Warehouse, relation: Rela
     if not names or _has_faults(experiment, warehouse, relation):
         yield relation
         return
-    with _parsed_once(warehouse, relation) as kept:
-        find = Resolver(warehouse.dialect, kept, warehouse)
+    with _parsed_once(warehouse, relation) as rows:
+        find = Resolver(warehouse.dialect, rows, warehouse)
         variant = find.role(experiment.variant, "variant") if experiment.variant else None
         if find.problems:  # `power` and `aa_test` may run before there are variants
             variant = None
         for name in names:
-            if _identifies_rows(warehouse, kept, variant, find.role(name, "unit")):
+            if _identifies_rows(warehouse, rows, variant, find.role(name, "unit")):
                 break
-        yield kept
+        yield rows
 
 
 def _has_faults(experiment: Experiment, warehouse: Warehouse, relation: Relation) -> bool:
@@ -55,21 +53,15 @@ def _has_faults(experiment: Experiment, warehouse: Warehouse, relation: Relation
     return bool(find.problems)
 
 
-@contextmanager
-def _parsed_once(warehouse: Warehouse, relation: Relation) -> Iterator[Relation]:
+def _parsed_once(warehouse: Warehouse, relation: Relation) -> AbstractContextManager[Relation]:
     """A text file's columns go to a temporary table, so that the check does not parse it once more."""
     if not relation.parsed:
-        yield relation
-        return
-    dialect, name = warehouse.dialect, f"cuped_units_{uuid4().hex[:8]}"
-    statement = dialect.keep_columns_statement(name, relation.sql, relation.parsed)
-    try:
-        [[rows]] = warehouse.rows(statement)
-        sample = relation.sample and dialect.head_source(name, SAMPLE_ROWS)
-        yield replace(relation, sql=name, sample=sample, rows=rows, sent=(statement,))
-    finally:
-        with suppress(WarehouseError):  # the rollback that must follow a failure drops it too
-            warehouse.rows(dialect.drop_units_statement(name))
+        return nullcontext(relation)
+    return kept(
+        warehouse,
+        relation,
+        lambda name: warehouse.dialect.keep_columns_statement(name, relation.sql, relation.parsed),
+    )
 
 
 def _identifies_rows(

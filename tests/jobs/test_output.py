@@ -85,7 +85,12 @@ def test_a_backfill_gives_each_day_its_own_numbers_and_the_report_their_history(
 
 def test_state_is_kept_only_by_a_run_that_writes(writer):
     state = writer.new_name()
-    spec, table = job(writer, raw_source(writer) | {"state": state}, unit="user_id", metrics={"y": {"covariates": ["pre_y"]}})
+    spec, table = job(
+        writer,
+        raw_source(writer) | {"state": state},
+        unit="user_id",
+        metrics={"y": {"covariates": ["pre_y"]}},
+    )
     made = f"select count(*) from information_schema.tables where table_name in ('{state}', '{table}')"
     for options, tables in ({"write": False}, 0), ({}, 2), ({"full_refresh": True}, 2):
         [[row]] = cs.run(spec, writer.connection, as_of=DAY, **options).results

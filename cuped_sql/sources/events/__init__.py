@@ -1,15 +1,13 @@
 """Raw assignment and event tables, opened as a relation with one row per unit."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import Self
-from uuid import uuid4
 
 from cuped_sql import clock
-from cuped_sql.errors import WarehouseError
-from cuped_sql.sources.base import SAMPLE_ROWS, Relation, Source, described
+from cuped_sql.sources.base import Relation, Source, described, kept
 from cuped_sql.sources.events import state
 from cuped_sql.sources.events.binding import Raw, bind
 from cuped_sql.sources.events.survey import survey, survey_for_later, survey_times
@@ -75,15 +73,8 @@ class Events(Source[RawSource]):
         if not dialect.record["create_temporary"]:
             yield relation
             return
-        name = f"cuped_units_{uuid4().hex[:8]}"
-        statement = dialect.keep_units_statement(name, select)
-        try:
-            warehouse.rows(statement)
-            sample = dialect.head_source(name, SAMPLE_ROWS)
-            yield replace(relation, sql=name, stored=True, sample=sample, sent=(statement,))
-        finally:
-            with suppress(WarehouseError):  # the rollback that must follow a failure drops it too
-                warehouse.rows(dialect.drop_units_statement(name))
+        with kept(warehouse, relation, lambda name: dialect.keep_units_statement(name, select)) as units:
+            yield units
 
 
 def _units(dialect: Dialect, warehouse: Warehouse | None, raw: Raw, select: str) -> Relation:
