@@ -168,7 +168,12 @@ def test_units_reads_midnights_as_dates_with_a_survey_and_without(built):
     orders = "select user_id, cast(ordered_at as date) as ordered_at, amount from checkout.orders"
     source = RAW | {"events": {"orders": {"query": orders, "time": "ordered_at"}}, "timezone": "Asia/Tokyo"}
     experiment = cs.Experiment.from_dict(
-        CHECKOUT | {"source": source, "unit": "user_id", "metrics": {"revenue": {}}}
+        CHECKOUT
+        | {
+            "source": source,
+            "unit": "user_id",
+            "metrics": {"revenue": {"covariates": ["auto", "pre_revenue"]}},
+        }
     )
     wanted = routes.python(built.engine, experiment, "2026-03-20").table
     assert 0 < wanted.revenue.count() < len(wanted)

@@ -1,2 +1,2 @@
 {{ cuped_sql.analyze(ref('switched_units'), variant='variant', control='control',
-                     metrics={'revenue': {'covariates': ['pre_revenue']}}) }}
+                     metrics={'revenue': {}}) }}

@@ -157,7 +157,7 @@ def test_days_that_the_events_lack_are_warned_of(engine, caplog):
         "starts on 2026-03-12, later than the pre-period (2026-03-01)",
         "ends on 2026-03-16, before as_of",
     )
-    assert_says(row["notes"], late, short, "assigned on 2026-03-15 or later count with less")
+    assert_says(row["notes"], late, short, "assigned on 2026-03-15 or later count before")
     assert_says(caplog.text, late, short)
     assert analyze(engine, as_of="2026-03-20", source={"post_days": 2})["notes"] is None
 
