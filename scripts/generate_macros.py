@@ -367,6 +367,7 @@ def schemas_macro() -> str:
     returned: dict[str, Any] = {name: Variable(name) for name in (*parts, "experiment", "raw")}
     for name, record in ("experiment", Experiment), ("metric", Metric):
         returned[f"{name}_estimate_keys"] = record.estimate_key_names()
+    returned["history_days"], returned["own_names"] = raw.HISTORY_DAYS, raw.OWN_NAMES
     returned["aggregates"] = list(raw.AGGREGATES)
     returned["limits"] = {
         "variants": limits.VARIANTS,

@@ -11,6 +11,7 @@ from cuped_sql.errors import DataError, counted, listing
 from cuped_sql.moments.cells import Cells, Keys
 from cuped_sql.moments.plan import MetricPlan, Plan
 from cuped_sql.sources.columns import Column
+from cuped_sql.spec.automatic import is_automatic
 
 
 def limited_keys(plan: Plan) -> list[tuple[str, Column, int, str]]:
@@ -84,13 +85,14 @@ def check_values(cells: Cells) -> None:
                 f"or missing: drop if it means unknown."
             )
     for i, column in enumerate(metric.columns, 1):
+        name = "the history of its events" if is_automatic(column.label) else f'"{column.label}"'
         if not math.isfinite(cells.total(f"sum_{i}")):
             raise DataError(
-                f'metrics.{metric.name}: "{column.label}" holds NaN or infinity. '
+                f"metrics.{metric.name}: {name} holds NaN or infinity. "
                 f"Correct those values, or make them NULL."
             )
         if not math.isfinite(cells.total(f"product_{i}_{i}")):
-            raise DataError(f'metrics.{metric.name}: "{column.label}" is too large to square. Rescale it.')
+            raise DataError(f"metrics.{metric.name}: {name} is too large to square. Rescale it.")
 
 
 def match_variant(name: object, variants: Sequence[str]) -> str | None:

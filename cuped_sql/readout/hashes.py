@@ -4,10 +4,12 @@ import hashlib
 from pathlib import PurePath
 from typing import Any
 
-from cuped_sql.spec import ColumnSpec, Experiment, FileSource, RawSource, names_in
+from cuped_sql.spec import ColumnSpec, Experiment, FileSource, RawSource
 from cuped_sql.spec.automatic import is_automatic
+from cuped_sql.spec.names import columns_in
 from cuped_sql.spec.raw import Log, Total, Trigger
 from cuped_sql.spec.record import Record
+from cuped_sql.spec.times import merged_spans
 from cuped_sql.warehouse import macros
 
 
@@ -28,13 +30,11 @@ def metric_hashes(experiment: Experiment) -> list[str]:
 
 def _source_keys(experiment: Experiment, metric: str) -> dict[str, Any]:
     source = experiment.source
-    keys = _given(source)
+    if isinstance(source, RawSource):
+        return _raw_keys(experiment, source, metric)
     if isinstance(source, FileSource):  # a checkout may move
-        return keys | {"file": PurePath(source.file).name, "decimal": source.decimal or "."}
-    if not isinstance(source, RawSource):
-        return keys
-
-    return _raw_keys(experiment, source, metric)
+        return _given(source) | {"file": PurePath(source.file).name, "decimal": source.decimal or "."}
+    return _given(source)
 
 
 def _raw_keys(experiment: Experiment, source: RawSource, metric: str) -> dict[str, Any]:
@@ -57,7 +57,9 @@ def _raw_keys(experiment: Experiment, source: RawSource, metric: str) -> dict[st
             columns[name] |= {"window": source.window(name), "after": source.columns[name].after}
         if name in post and source.counts_unfinished(name):
             columns[name]["unfinished"] = "include"
-    keys = _given(source, "unfinished", "events", "post_days", "pre_days", "history_days", "attributes")
+    keys = _given(
+        source, "unfinished", "events", "post_days", "pre_days", "history_days", "attributes", "exclude_days"
+    )
     if source.switchers == "drop":  # as they are when it is not set
         del keys["switchers"]
     keys |= {
@@ -74,8 +76,9 @@ def _raw_keys(experiment: Experiment, source: RawSource, metric: str) -> dict[st
     conditional = {
         "name": source.assignments.experiment and experiment.name,
         "trigger": source.trigger and with_events(source.trigger),
+        "exclude_days": merged_spans(source.exclude_days),
         "pre_days": pre and source.pre_days,
-        "history_days": automatic and source.history_days,
+        "history_days": automatic and source.history,
         "attributes": source.attributes
         and (source.attributes.where or reads_attributes)
         and _given(source.attributes),
@@ -84,7 +87,7 @@ def _raw_keys(experiment: Experiment, source: RawSource, metric: str) -> dict[st
 
 
 def _may_be_an_attribute(source: RawSource, column: ColumnSpec) -> bool:
-    return len(names_in(column)) > len(source.totals_in(column) + source.totals_in(column, "pre_"))
+    return len(columns_in(column)) > len(source.totals_in(column) + source.totals_in(column, "pre_"))
 
 
 def _log_keys(source: RawSource, log: Log) -> dict[str, Any]:

@@ -55,6 +55,11 @@ class Resolver:
     def key(self, spec: ColumnSpec, *place: str | int) -> Column:
         """A column to group by. Among numbers NaN is then NULL, and -0 is 0."""
         column = self.column(spec, *place)
+        if column.kind == "array":
+            message = (
+                f'"{column.label}" holds arrays, which cannot group units. Convert it with {{sql: ...}}.'
+            )
+            self.problems.append(Problem(place, message))
         if column.kind != "number":
             return column
         return replace(column, sql=self.dialect.record["number_key"].format(column.sql))

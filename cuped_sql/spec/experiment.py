@@ -177,11 +177,7 @@ class Experiment(Record):
                 for total in source.totals_in(use.column, prefix):
                     gives[total].add(period)
         for name, metric in self.metrics.items():
-            if (
-                source.pre_days
-                and source.history_days
-                and (metric.covariates is None or AUTO in metric.covariates)
-            ):
+            if source.history and (metric.covariates is None or AUTO in metric.covariates):
                 for total in self.totals_behind(name):
                     gives[total].add("auto")
         steps = {step for total in gives if "post" in gives[total] for step in source.funnel(total)}
@@ -223,7 +219,11 @@ class Experiment(Record):
                     yield Problem(
                         ("source", "columns"), f'"{column}" is also the name of the {role}. Rename it.'
                     )
-            elif role != "outcome" and (totals := source.totals_in(column)):
+            elif (
+                role != "outcome"
+                and (role, column) != ("covariate", AUTO)
+                and (totals := source.totals_in(column))
+            ):
                 reason = "is measured after assignment, so using it here would bias the result"
                 yield Problem(place, f'"{totals[0]}" {reason}. Use "pre_{totals[0]}".')
 

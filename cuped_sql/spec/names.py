@@ -12,6 +12,24 @@ A segment's expression may have a "name".
 
 OVERALL = "all"  # the segment, and its value, on the rows that cover every unit
 MISSING_VALUE = "(missing)"
+KEYWORDS = {
+    "and",
+    "as",
+    "between",
+    "case",
+    "else",
+    "end",
+    "false",
+    "in",
+    "is",
+    "like",
+    "not",
+    "null",
+    "or",
+    "then",
+    "true",
+    "when",
+}
 WORD = re.compile(r"[^\W\d][\w$]*")
 
 
@@ -35,6 +53,14 @@ def names_in(column: ColumnSpec) -> tuple[str, ...]:
     if isinstance(column, str):
         return (column,)
     return names_in(column["category"]) if "category" in column else _names_in_sql(column["sql"])
+
+
+def columns_in(column: ColumnSpec) -> list[str]:
+    """The same, but for SQL's commonest words where they stand without quotes."""
+    sql = str(column.get("category", column)) if isinstance(column, Mapping) else f'"{column}"'
+    return [
+        name for name in names_in(column) if name.lower() not in KEYWORDS or re.search(f'["`]{name}["`]', sql)
+    ]
 
 
 @lru_cache(maxsize=1024)

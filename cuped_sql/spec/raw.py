@@ -1,5 +1,6 @@
 """The raw-table source as it is written in a spec. docs/raw-tables.md describes each key."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,8 @@ from cuped_sql.spec.rules import COLUMN, TEXT, Rule, expected
 from cuped_sql.spec.times import EXCLUDED_DAYS, MINUTES, WINDOW, minutes
 
 AGGREGATES = ("sum", "count", "count_distinct", "min", "max", "any", "each")
+HISTORY_DAYS = 56
+OWN_NAMES = r"(?i)cuped_(assigned_|auto\d|calendar|due_|end$|local_time|phase|running|stalled_|switche|trigg)"
 DAYS_IN_ORDER = (("start", "enrol_until"), ("start", "end"), ("enrol_until", "end"))
 
 
@@ -140,8 +143,8 @@ class RawSource(Record):
     )
     attributes: Attributes | None = key(Attributes.rule(), "A table with one row per unit.")
     trigger: Trigger | None = key(Trigger.rule(), "Only units with such an event count, from the first on.")
-    history_days: int = key(
-        rules.number(-1, limits.DAYS, whole=True), "How far back the automatic covariates read.", 56
+    history_days: int | None = key(
+        rules.number(-1, limits.DAYS, whole=True), "How far back the automatic covariates read."
     )
     exclude_days: Sequence[Any] = key(EXCLUDED_DAYS, "Days whose events and new units are left out.", ())
     pre_days: int = key(rules.number(-1, limits.DAYS, whole=True), "Days before each unit's assignment.", 14)
@@ -164,6 +167,12 @@ class RawSource(Record):
         """The entries of `columns` that a column spec refers to. With "pre_", their pre-period twins."""
         totals = {f"{prefix}{name}".lower(): name for name in self.columns}
         return [totals[name.lower()] for name in names_in(column) if name.lower() in totals]
+
+    @property
+    def history(self) -> int:
+        """The days that the automatic covariates read. By default they take in the whole pre-period."""
+        days = max(HISTORY_DAYS, self.pre_days) if self.history_days is None else self.history_days
+        return days if self.pre_days else 0
 
     def window(self, name: str) -> tuple[int, int | None]:
         """A column's window, in minutes from the unit's start. It may have no end."""
@@ -214,6 +223,8 @@ class RawSource(Record):
             place = ("columns", name)
             if total.zero_fill is not None and not total.is_extreme:
                 yield Problem((*place, "zero_fill"), "only a min or a max can be left NULL. Remove it.")
+            if re.match(OWN_NAMES, name):
+                yield Problem(place, "the units have a column of their own with such a name. Rename it.")
             if len(name.encode()) > limits.TOTAL_NAME_BYTES:
                 yield Problem(place, f"this name is longer than {limits.TOTAL_NAME_BYTES} bytes. Shorten it.")
             for given in name, f"pre_{name}":

@@ -1,7 +1,9 @@
 """Spans of time as a spec writes them: a column's window, and the days that are left out."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import date
+from typing import Any
 
 from cuped_sql import limits
 from cuped_sql.errors import SpecError
@@ -14,6 +16,18 @@ DURATION_TEXT = "^(0|[0-9]{1,5} ?[mhd])$"
 
 def minutes(duration: str) -> int:
     return int(duration[:-1]) * MINUTES[duration[-1]]
+
+
+def merged_spans(excluded: Iterable[Any]) -> list[list[int]]:
+    """The same days however they were written: the first and last of each run, as ordinals."""
+    pairs = ((each["from"], each["to"]) if isinstance(each, Mapping) else (each, each) for each in excluded)
+    spans: list[list[int]] = []
+    for first, last in sorted([date.fromisoformat(day).toordinal() for day in pair] for pair in pairs):
+        if spans and first <= spans[-1][1] + 1:
+            spans[-1][1] = max(spans[-1][1], last)
+        else:
+            spans.append([first, last])
+    return spans
 
 
 def _duration(value: object) -> str:

@@ -55,6 +55,9 @@ class SpecFile:
         self._schema, self._reader = schema, Reader()
         self.extended: list[Path] = []
         self._lost_filters: list[Fault] = []
+        # A later file may name these again.
+        self._removed: set[Place] = set()
+        self._not_picked: dict[str, Node] = {}
         self.root = self._with_bases(os.fspath(path), [])
 
     @property
@@ -107,11 +110,23 @@ class SpecFile:
         return replace(root, value=self._merged(inherited, root.value, ()))
 
     def _merged(self, base: dict[str, Node], own: dict[str, Node], place: Place) -> dict[str, Node]:
+        own = {
+            key: node
+            for key, node in own.items()
+            if key in base or node.value is not None or (*place, key) not in self._removed
+        }
+        if place == ("metrics",):
+            base = base | {
+                key: self._not_picked[key] for key in own if key in self._not_picked and key not in base
+            }
         merged = base | own
         for key in base.keys() & own.keys():
             old, new, here = base[key].value, own[key].value, (*place, key)
+            if here == ("metrics",) and isinstance(old, list):
+                old = {str(name.value): replace(name, value={}) for name in old}
             if new is None and place in NAMED_ENTRIES:
                 del merged[key]
+                self._removed.add(here)
             elif here == ("metrics",) and isinstance(old, dict) and isinstance(new, list):
                 merged[key] = replace(own[key], value=self._picked(old, new))
             elif key == "where" and (place in FILTERED or place[:-1] in NAMED_ENTRIES):
@@ -121,6 +136,7 @@ class SpecFile:
         return merged
 
     def _picked(self, catalogue: dict[str, Node], names: Sequence[Node]) -> dict[str, Node]:
+        catalogue = self._not_picked = self._not_picked | catalogue
         for index, name in enumerate(names):
             if not isinstance(name.value, str):
                 message = "a list holds names alone. To change a metric too, write metrics as a mapping."

@@ -9,9 +9,10 @@ from cuped_sql.errors import Place, Problem, RejectedError, SpecError, nearest, 
 from cuped_sql.sources.base import Relation, described
 from cuped_sql.sources.columns import Resolver
 from cuped_sql.sources.table import table_relation
-from cuped_sql.spec import ColumnSpec, Experiment, matching, names_in
+from cuped_sql.spec import ColumnSpec, Experiment, matching
 from cuped_sql.spec.automatic import AUTO
 from cuped_sql.spec.metric import Use
+from cuped_sql.spec.names import columns_in
 from cuped_sql.spec.raw import Attributes, Log, RawSource
 from cuped_sql.warehouse import Dialect, Warehouse, macros
 
@@ -114,7 +115,9 @@ def _other_names(experiment: Experiment) -> tuple[list[str], set[str]]:
     built = {f"{prefix}{name}".lower() for name in experiment.source.columns for prefix in ("", "pre_")}
     built.update([*macros.assignment_times(), AUTO])
     named = [each for each in specs if isinstance(each, str) and each.lower() not in built]
-    in_sql = {name.lower() for each in specs if isinstance(each, Mapping) for name in names_in(each)} - built
+    in_sql = {
+        name.lower() for each in specs if isinstance(each, Mapping) for name in columns_in(each)
+    } - built
     return list(dict.fromkeys(named)), in_sql
 
 
@@ -196,6 +199,8 @@ def bind(experiment: Experiment, dialect: Dialect, warehouse: Warehouse | None, 
         }
         if known is None:
             unplaced, carried, attributes["carried"] = carried, [], []
+        elif not (entry.where or attributes["carried"]):
+            attributes = None
     _check_names(source, named, tables, list(experiment.uses()))
 
     events = list(_events(experiment, dialect, warehouse))
@@ -212,7 +217,7 @@ def bind(experiment: Experiment, dialect: Dialect, warehouse: Warehouse | None, 
         attributes=attributes,
         events=[entry for _, entry in events],
         pre_days=source.pre_days,
-        history_days=source.history_days,
+        history_days=source.history,
         exclude_days=source.exclude_days,
         timezone=source.timezone,
         start=source.start,

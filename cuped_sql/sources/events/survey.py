@@ -61,9 +61,10 @@ def _times_and_assignments(warehouse: Warehouse, raw: Raw) -> tuple[Raw, dict[st
             _refuse("assignments", f"{fault}. {aside}Fill them in, or leave them out with where.")
     if assigned["first"] is None:
         rows = "no row has a variant" if assigned["no_variant"] else "there are no rows"
+        filters = f"its filter ({where})" if (where := raw["assignments"]["where"]) else "its table"
         since = f" from {raw['start']}" if raw["start"] else ""
         until = min(str(last_day(raw)), raw["enrol_until"] or str(date.max))
-        _refuse("assignments", f"{rows}{since} up to {until}. Check its where, as_of and the source's days.")
+        _refuse("assignments", f"{rows}{since} up to {until}. Check {filters}, as_of and the source's days.")
     return raw, assigned
 
 

@@ -64,7 +64,7 @@
 
 {#- Whether this code names a marker, or reads a model that has one or may have. -#}
 {% macro _may_give_markers(code, depends_on) %}
-  {% set marker = '(?i)\\bcuped_(assigned_|auto\\d|local_time|phase|running|switche|due_|stalled_)' %}
+  {% set marker = cuped_sql._schemas().own_names.replace('cuped_', '\\bcuped_') %}
   {% if modules.re.search(marker, code) %}{% do return(true) %}{% endif %}
   {% for id in depends_on.nodes %}
     {% set node = graph.nodes.get(id) or graph.sources.get(id) or {} %}

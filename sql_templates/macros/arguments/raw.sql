@@ -4,6 +4,7 @@
   {% set keys = dict(schemas.raw.properties, unit=schemas.column, variant=schemas.column, as_of=schemas.day, name=schemas.label,
     carry={'type': 'array', 'items': schemas.text, 'default': []}) %}
   {% set spec = cuped_sql._checked({'properties': keys, 'required': ['unit', 'variant'] + schemas.raw.required}, arguments) %}
+  {% if spec.history_days is none %}{% do spec.update(history_days=[schemas.history_days, spec.pre_days] | max) %}{% endif %}
   {% set assignments = cuped_sql._read_log(d, 'assignments', spec.assignments) %}
   {% set raw = dict(spec, assignments=assignments, carried=[], unplaced=[], events=[], marks_running=true) %}
   {% if spec.assignments.experiment %}
@@ -49,6 +50,8 @@
       {% do cuped_sql._refuse(place ~ '.from', 'events has no "' ~ total['from'] ~ '". Choose from ' ~ logs | join(', ') ~ '.') %}
     {% elif total.zero_fill is not none and not (total.min or total.max) %}
       {% do cuped_sql._refuse(place ~ '.zero_fill', 'only a min or a max can be left NULL. Remove it.') %}
+    {% elif modules.re.match(schemas.own_names, name) %}
+      {% do cuped_sql._refuse(place, 'the units have a column of their own with such a name. Rename it.') %}
     {% elif name.encode() | length > schemas.limits.name_bytes %}
       {% do cuped_sql._refuse(place, 'this name is longer than ' ~ schemas.limits.name_bytes ~ ' bytes. Shorten it.') %}
     {% endif %}

@@ -8,18 +8,6 @@
 {% endmacro %}
 
 
-{#- The trigger is one more column of its events, so that the survey looks at it as at any other. -#}
-{% macro _trigger_column(where) %}
-  {% do return({'name': 'cuped_trigger', 'is_trigger': true, 'aggregate': 'any', 'value': none, 'where': where,
-    'gives': [], 'since': 0, 'until': none, 'after': none, 'finished_only': false, 'stays_null': false}) %}
-{% endmacro %}
-
-
-{% macro _has_trigger(raw) %}
-  {% do return(cuped_sql._columns_of(raw) | selectattr('is_trigger') | list | length > 0) %}
-{% endmacro %}
-
-
 {#- Each span of exclude_days, as its first and last day. -#}
 {% macro _excluded_spans(raw) %}
   {% set spans = [] %}
@@ -123,32 +111,6 @@ cuped_firsts as {{ d.inlined if raw.get('first_day') and not cuped_sql._has_trig
   {% endif %}
   {% do return(conditions) %}
 {% endmacro %}
-
-
-{#- cuped_triggered is cuped_firsts with `started_at`, for the units that have a trigger event. A date or a bucket
-    may begin before the assignment that it holds. A row with no unit stays, for the analysis to refuse. -#}
-{% macro _triggered_cte(d, raw, events, column, cutoff) -%}
-{%- set time = events.time %}
-{%- set entry = dict(events, where=cuped_sql._all_of([events.where, column.where])) -%}
-cuped_triggered as {{ d.materialized }}(
-  select f.unit_id, f.variant, f.assigned_at,
-    greatest(f.assigned_at, {{ cuped_sql._instant_of_compared(d, raw, time, 't.first_at') }}) as started_at
-  from cuped_firsts as f
-  left join (
-    select e.unit_id, min(e.happened_at) as first_at
-    from (
-      {{ cuped_sql._events_select(d, raw, entry, {}, cuped_sql._opening_day(d, raw, 0), cutoff) }}
-    ) as e
-    join (
-      select unit_id, {{ cuped_sql._bound(d, raw, time, 'assigned_at', 0) }} as since
-      from cuped_firsts{{ cuped_sql._dated_flag_join(time) }}
-    ) as u on u.unit_id = e.unit_id
-    where e.happened_at >= u.since
-    group by e.unit_id
-  ) as t on t.unit_id = f.unit_id{{ cuped_sql._dated_flag_join(time) }}
-  where t.unit_id is not null or f.unit_id is null
-)
-{%- endmacro %}
 
 
 {#- The CTEs with the columns that are taken from each unit's first assignment row, and from the attributes. -#}

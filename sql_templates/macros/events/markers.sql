@@ -14,10 +14,11 @@
       cuped_end           `end`, if it is set
       cuped_calendar_share   the days so far over those up to `end`, from `start` or else the unit's own first day
       cuped_triggered_share  with a trigger, the share of all units that met it
+      cuped_trigger_imbalance  by how many standard errors the variants differ in that share
       cuped_phase         if the split changes, the day of assignment or the part of it
       cuped_due_NAME      for a unit whose window is open, the first as_of on which it will have closed, or
                           9999-12-31 if that is after `end`
-      cuped_stalled_NAME  the last day of a feed that has stalled, its own or that of an earlier step -#}
+      cuped_stalled_NAME  the last day of a feed that has stalled, its own, an earlier step's or the trigger's -#}
 {% macro _markers(d, raw, found) %}
   {% set never, cutoff = cuped_sql._day_literal(d, '9999-12-31'), cuped_sql._cutoff_day(d, raw) %}
   {% set markers = {} %}
@@ -39,8 +40,9 @@
     }) %}
   {% endif %}
   {% if cuped_sql._has_trigger(raw) %}
-    {% do markers.update({'cuped_triggered_share': d.double.format('(select count(variant) from cuped_triggered)')
-      ~ ' / nullif((select count(variant) from cuped_firsts), 0)'}) %}
+    {% for name in ['triggered_share', 'trigger_imbalance'] %}
+      {% do markers.update({'cuped_' ~ name: '(select max(' ~ name ~ ') from cuped_trigger_rates)'}) %}
+    {% endfor %}
   {% endif %}
   {% if 'cuts' in raw %}
     {% do markers.update({'cuped_phase': cuped_sql._phase(d, cuped_sql._wall_clock(d, raw.timezone, 'u.assigned_at'), raw.cuts)}) %}
@@ -50,8 +52,8 @@
     {% set due = 'case' ~ past_end ~ ' when ' ~ closing ~ ' >= ' ~ cutoff ~ ' then ' ~ closing ~ ' end' %}
     {% do markers.update({cuped_sql._marker_name('cuped_due_', name): d.date.format(due)}) %}
   {% endfor %}
-  {% for name, steps in cuped_sql._funnels(raw).items() if raw.get('stalled') %}
-    {% for day in (raw.stalled | items | selectattr(0, 'in', steps) | map('last') | sort)[:1] %}
+  {% for name, steps in cuped_sql._funnels(raw).items() if raw.get('stalled') and name != 'cuped_trigger' %}
+    {% for day in (raw.stalled | items | selectattr(0, 'in', steps + ['cuped_trigger']) | map('last') | sort)[:1] %}
       {% do markers.update({cuped_sql._marker_name('cuped_stalled_', name): d.date.format(cuped_sql._literal(d, day))}) %}
     {% endfor %}
   {% endfor %}

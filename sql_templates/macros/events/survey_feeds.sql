@@ -18,7 +18,7 @@
     {% do filters.append({'place': 'events.' ~ events.name, 'where': events.where, 'within': cuped_sql._all_of([]), 'rows': kept}) %}
     {% for column in events.columns %}
       {% set has_value = column.value.sql ~ ' is not null' if column.value and not column.value.sql.startswith('(') else none %}
-      {% if events.get('stalls') != 'ignore' and not column.is_trigger %}
+      {% if events.get('stalls') != 'ignore' %}
         {% do feeds.update({column.name: cuped_sql._all_of([events.where, column.where, has_value])}) %}
       {% endif %}
       {% do filters.append({'place': 'trigger' if column.is_trigger else 'columns.' ~ column.name, 'where': column.where, 'within': kept,

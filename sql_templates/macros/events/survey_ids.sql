@@ -16,10 +16,9 @@
 
 {#- Refuses a table in which a column loses a material share of its units to the spelling of their ids.
 
-    Where spelling does tell units apart, an unassigned id matches loosely by chance, about as often as assigned
-    ids match each other. The first rows may all come from one part of a union, so whole days are sampled too. -#}
+    The first rows may all come from one part of a union, so whole days are sampled too. -#}
 {% macro _check_id_spellings(d, raw, table, entries, days, run, refuse) %}
-  {% set sample_rows, material_share, times_chance = 5000, 0.01, 10 %}
+  {% set sample_rows = 5000 %}
   {% if cuped_sql._id_kind(raw) not in ['text', 'unknown'] or cuped_sql._is_taken_as_written(table.unit) %}{% do return(none) %}{% endif %}
   {% set samples = [cuped_sql._span_from(d, raw, table, cuped_sql._day_literal(d, days.opening), cuped_sql._cutoff_day(d, raw))] %}
   {% for day in [days.first, days.last] | unique %}
@@ -35,19 +34,25 @@
   {% endfor %}
 
   {% set found = run(cuped_sql._loose_matches_query(d, raw, table, places | list, samples, sample_rows))[0] %}
-  {% set unequal, example, counts = found[0] | int, found[1], found[2:] | map('int') | batch(2) | list %}
-  {% set suspects = [] %}
-  {% for matched, loose in counts %}
-    {% if loose > material_share * matched %}{% do suspects.append((loose, matched, (places.values() | list)[loop.index0])) %}{% endif %}
+  {% for matched, loose in found[2:] | map('int') | batch(2) %}
+    {% do cuped_sql._refuse_loose_ids(d, raw, table, (places.values() | list)[loop.index0],
+      {'loose': loose, 'matched': matched, 'unequal': found[0] | int, 'example': found[1]}, run, refuse) %}
   {% endfor %}
-  {% if not suspects %}{% do return(none) %}{% endif %}
+{% endmacro %}
 
-  {% set loose, matched, place = suspects | max %}
+
+{#- `found` counts the ids that are `matched` at all, those that are so only `loose`ly, and those `unequal` to any.
+
+    Where spelling does tell units apart, an id matches loosely by chance, about as often as assigned ids match each other. -#}
+{% macro _refuse_loose_ids(d, raw, table, place, found, run, refuse) %}
+  {% set material_share, times_chance = 0.01, 10 %}
+  {% if found.loose <= material_share * found.matched %}{% do return(none) %}{% endif %}
   {% set exact_ids, loose_ids = run(cuped_sql._distinct_ids_query(d, raw))[0] | map('int') %}
-  {% if loose > times_chance * unequal * (exact_ids - loose_ids) / exact_ids %}
-    {% do refuse(place, 'in a sample, ' ~ loose ~ ' of ' ~ matched ~ ' ids match an assigned id only if letter case, spaces, '
-      ~ 'leading zeros, a trailing .0 or the dashes and braces of a UUID are ignored, such as ' ~ example ~ ' in the assignments. '
-      ~ 'Their events would be lost. ' ~ cuped_sql._spelling_remedy(d, raw, table, example[1:-1].split('" here and "'))
+  {% if found.loose > times_chance * found.unequal * (exact_ids - loose_ids) / exact_ids %}
+    {% do refuse(place, ('' if place == 'attributes' else 'in a sample, ') ~ found.loose ~ ' of ' ~ found.matched
+      ~ ' ids match an assigned id only if letter case, spaces, leading zeros, a trailing .0 or the dashes and braces of a UUID '
+      ~ 'are ignored, such as ' ~ found.example ~ ' in the assignments. Their rows would be lost. '
+      ~ cuped_sql._spelling_remedy(d, raw, table, found.example[1:-1].split('" here and "'))
       ~ ' If they are different units, give a bare column name, as in unit: {sql: '
       ~ ('user_id' if table.unit.sql.startswith('(') else table.unit.label) ~ '}.') %}
   {% endif %}

@@ -21,7 +21,8 @@ limit {{ cuped_sql._most_counts() }}
 {#- Returning units are compared with one another, since they may enrol sooner than new ones, and so at another
     split. If all had one variant that shows nothing, so a group that stays whole is also compared with everyone. -#}
 {% macro _check_start(d, raw, run, refuse) %}
-  {% if not (raw.get('start') and raw.pre_days and raw.get('variant')) %}{% do return(none) %}{% endif %}
+  {% set adjusts = raw.pre_days and cuped_sql._columns_of(raw) | map(attribute='gives') | sum(start=[]) | reject('eq', 'post') | list %}
+  {% if not (raw.get('start') and adjusts and raw.get('variant')) %}{% do return(none) %}{% endif %}
   {% set earlier_rows = cuped_sql._span_from(d, raw, raw.assignments, none, cuped_sql._day_literal(d, raw.start)) %}
   {% if not run(cuped_sql._any_row_query(earlier_rows)) %}{% do return(none) %}{% endif %}
 

@@ -55,7 +55,7 @@ select
   {% for events in raw.events %}
     {% set table, names = loop.index, {} %}
     {% for column in events.columns %}
-      {% do cuped_sql._check_window(events, column) %}
+      {% do cuped_sql._check_window(raw, events, column) %}
       {% set input, found = cuped_sql._event_input(d, column), plan.totals.setdefault(column.name, {}) %}
       {% for role, total in cuped_sql._totals_for(raw, column, column.name in followed).items() %}
         {% set anchor = 'assigned_at' if total.is_history else start %}
@@ -103,14 +103,24 @@ select
 {% endmacro %}
 
 
+{#- The entry whose dates the windows start from, if they do not start from instants. -#}
+{% macro _dated_start(raw) %}
+  {% for events in raw.events if events.columns | selectattr('is_trigger') | list %}
+    {% do return('the trigger' if events.time.kind == 'date' or events.time.get('midnight') else none) %}
+  {% endfor %}
+  {% do return('the assignments' if raw.assignments.time.kind == 'date' else none) %}
+{% endmacro %}
+
+
 {#- Rows that each stand for a day or an hour cannot tell what happened in a part of it. -#}
-{% macro _check_window(events, column) %}
-  {% set time = events.time %}
-  {% set grid = 1440 if time.kind == 'date' or time.get('midnight') else (time.get('bucket_seconds') or 60) // 60 %}
+{% macro _check_window(raw, events, column) %}
+  {% set time, place = events.time, 'source.columns.' ~ column.name ~ '.window: the times of ' %}
+  {% set dated = '"' ~ events.name ~ '"' if time.kind == 'date' or time.get('midnight') else cuped_sql._dated_start(raw) %}
+  {% set grid = 1440 if dated else (time.get('bucket_seconds') or 60) // 60 %}
   {% if column.since % grid or (column.until or 0) % grid %}
-    {% do exceptions.raise_compiler_error('source.columns.' ~ column.name ~ '.window: the times of "' ~ events.name ~ '" are '
-      ~ ('dates, so a window must be in whole days.' if grid == 1440 else 'on a grid of ' ~ grid ~ ' minutes, so a window must be in '
-      ~ 'multiples of that. If the events did happen at those moments, write time: {sql: ' ~ cuped_sql._as_written(time) ~ '}.')) %}
+    {% do exceptions.raise_compiler_error(place ~ dated ~ ' are dates, so a window must be in whole days.' if dated
+      else place ~ '"' ~ events.name ~ '" are on a grid of ' ~ grid ~ ' minutes, so a window must be in multiples of that.'
+        ~ ' If the events did happen at those moments, write time: {sql: ' ~ cuped_sql._as_written(time) ~ '}.') %}
   {% endif %}
 {% endmacro %}
 
@@ -122,7 +132,9 @@ select
     + [cuped_sql._firsts_ctes(d, raw, cutoff)]
     + cuped_sql._dated_flag_ctes(d, raw, raw.events, cuped_sql._opening_day(d, raw), cutoff) %}
   {% for events in raw.events %}
-    {% for column in events.columns if column.is_trigger %}{% do ctes.append(cuped_sql._triggered_cte(d, raw, events, column, cutoff)) %}{% endfor %}
+    {% for column in events.columns if column.is_trigger %}
+      {% do ctes.extend([cuped_sql._triggered_cte(d, raw, events, column, cutoff), cuped_sql._trigger_rates_cte(d, raw)]) %}
+    {% endfor %}
   {% endfor %}
   {% set select -%}
   select

@@ -73,7 +73,7 @@
     'columns': {'type': 'object', 'additionalProperties': total, 'minProperties': 1, 'maxProperties': 500},
     'attributes': {'type': 'object', 'properties': {'table': text, 'query': text, 'unit': column, 'where': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'also': column}, 'required': ['also'], 'additionalProperties': False}, {'type': 'object', 'properties': {'instead': column}, 'required': ['instead'], 'additionalProperties': False}]}}, 'required': [], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}]},
     'trigger': {'type': 'object', 'properties': {'from': label, 'where': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'also': column}, 'required': ['also'], 'additionalProperties': False}, {'type': 'object', 'properties': {'instead': column}, 'required': ['instead'], 'additionalProperties': False}]}}, 'required': ['from'], 'additionalProperties': False},
-    'history_days': {'type': 'integer', 'exclusiveMinimum': -1, 'exclusiveMaximum': 36500, 'title': 'a whole number above -1 and below 36500', 'default': 56},
+    'history_days': {'type': 'integer', 'exclusiveMinimum': -1, 'exclusiveMaximum': 36500, 'title': 'a whole number above -1 and below 36500'},
     'exclude_days': {'anyOf': [{'type': 'array', 'items': {'anyOf': [day, {'type': 'object', 'properties': {'from': day, 'to': day}, 'required': ['from', 'to'], 'additionalProperties': False}]}, 'maxItems': 100}, {'anyOf': [day, {'type': 'object', 'properties': {'from': day, 'to': day}, 'required': ['from', 'to'], 'additionalProperties': False}]}], 'default': []},
     'pre_days': {'type': 'integer', 'exclusiveMinimum': -1, 'exclusiveMaximum': 36500, 'title': 'a whole number above -1 and below 36500', 'default': 14},
     'post_days': {'type': 'integer', 'exclusiveMinimum': 0, 'exclusiveMaximum': 36500, 'title': 'a whole number above 0 and below 36500'},
@@ -95,6 +95,8 @@
     'raw': raw,
     'experiment_estimate_keys': ['source', 'variant', 'control', 'strata', 'cluster', 'estimator', 'se_type'],
     'metric_estimate_keys': ['value', 'per', 'covariates', 'quantile', 'missing', 'winsorize'],
+    'history_days': 56,
+    'own_names': '(?i)cuped_(assigned_|auto\\d|calendar|due_|end$|local_time|phase|running|stalled_|switche|trigg)',
     'aggregates': ['sum', 'count', 'count_distinct', 'min', 'max', 'any', 'each'],
     'limits': {'variants': 100, 'covariates': 25, 'name_bytes': 59},
   }) %}

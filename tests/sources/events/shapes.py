@@ -65,7 +65,9 @@ def generate(units=60):
 
 def columns_for(kinds):
     """Dates cannot serve a window of minutes."""
-    return {name: each for name, each in COLUMNS.items() if name != "soon" or not _is_dated(kinds[1])}
+    return {
+        name: each for name, each in COLUMNS.items() if name != "soon" or not any(map(_is_dated, kinds[:2]))
+    }
 
 
 def spec(tables, kinds, columns, **source):

@@ -152,3 +152,85 @@ def test_a_name_that_the_catalogue_lacks(tmp_path):
     with pytest.raises(cs.SpecError) as caught:
         cs.Experiment.from_yaml(save(tmp_path / "one.yml", "extends: shop.yml\nmetrics:\n- y\n- lots"))
     assert_says(str(caught.value), "one.yml:4", 'no metric "lots"', "lost")
+
+
+@pytest.mark.parametrize(
+    ("middle", "own", "wanted"),
+    [
+        ("{lost: null}", "{lost: null, misspelt: null}", ["y"]),
+        ("[lost]", "{y: null}", ["lost"]),
+        ("[lost]", "{y: {better: lower}}", ["lost", "y"]),
+        ("[lost]", "[y]", ["y"]),
+    ],
+)
+def test_a_catalogue_holds_through_several_files(tmp_path, middle, own, wanted):
+    save(tmp_path / "shop.yml", CATALOGUE.format("a", "e"))
+    save(tmp_path / "team.yml", f"extends: shop.yml\nmetrics: {middle}")
+    metrics = cs.Experiment.from_yaml(
+        save(tmp_path / "one.yml", f"extends: team.yml\nmetrics: {own}")
+    ).metrics
+    assert list(metrics) == wanted
+    assert "y" not in metrics or metrics["y"].covariates == ("pre_y",)
+
+
+def test_a_mapping_adds_to_an_inherited_list(tmp_path):
+    save(tmp_path / "base.yml", "source: t\nmetrics: [a, b]")
+    spec = save(tmp_path / "one.yml", "extends: base.yml\nmetrics: {b: {better: lower}}")
+    assert {name: each.better for name, each in cs.Experiment.from_yaml(spec).metrics.items()} == {
+        "a": "higher",
+        "b": "lower",
+    }
+
+
+def test_words_of_sql_do_not_make_the_attributes_needed(duck):
+    metrics = {"y": {"value": {"sql": "case when y is not null then y end"}}}
+    experiment = loaded(duck, source={"attributes": {"table": "absent"}}, metrics=metrics)
+    assert_row(*cs.analyze(experiment, duck.connection, AS_OF), **AS_T)
+
+
+@routes.each_surveyed_route
+def test_attributes_with_ids_spelt_another_way_are_refused(engine, route):
+    assigned, events = ([(f"u{user}", *rest) for user, *rest in rows] for rows in (ASSIGNED, BEFORE + AFTER))
+    users = {"table": load(engine, "user_id is_bot", [(f"U{user}", user > 6) for user in range(1, 9)])}
+
+    def units(**unit):
+        source = {"attributes": users | {"where": "not is_bot"} | unit}
+        return route(engine, loaded(engine, assigned, events, source=source), AS_OF).table
+
+    with pytest.raises(cs.CupedError) as caught:
+        units()
+    assert_says(str(caught.value), "attributes", "8 of 8 ids", '"U1" here and "u1"', "lower(")
+    assert len(units(unit={"sql": "lower(user_id)"})) == 6
+
+
+@routes.each_surveyed_route
+def test_a_trigger_that_stalls_marks_every_column(duck, route):
+    first = NOON - 14 * DAY
+    assigned = [(user, "control" if user % 2 else "new", first) for user in range(60)]
+    days = [(user, day) for user in range(60) for day in range(-14, 16)]
+    events = [(user, first + timedelta(day, seconds=7 * user + day), 1.0 + (day > 5)) for user, day in days]
+    source = {"trigger": {"from": "orders", "where": "amount = 1"}}
+    assert set(route(duck, loaded(duck, assigned, events, source=source), AS_OF).table.cuped_stalled_y) == {
+        date(2026, 3, 6)
+    }
+
+
+def test_the_history_takes_in_a_longer_pre_period(duck):
+    events = [(user, NOON - 90 * DAY, amount) for user, _, amount in BEFORE] + AFTER
+    spec = loaded(duck, ASSIGNED, events, source={"pre_days": 90}).to_dict() | {"metrics": ["y"]}
+    [row] = cs.analyze(cs.Experiment.from_dict(spec), duck.connection, AS_OF)
+    assert row["variance_reduction"] > 0.5
+
+
+def test_a_start_that_is_a_date_takes_whole_days(duck):
+    assigned = [(user, variant, time.date()) for user, variant, time in ASSIGNED]
+    source = {"columns": {"y": {"from": "orders", "any": True, "window": {"to": "1h"}}}}
+    with pytest.raises(cs.SpecError, match="the times of the assignments are dates"):
+        cs.analyze(loaded(duck, assigned, source=source), duck.connection, AS_OF)
+
+
+def test_an_array_cannot_group_units(duck):
+    source = {"columns": {"y": {"from": "orders", "each": "amount"}}}
+    experiment = loaded(duck, source=source, metrics={"y": {"quantile": 0.5}}, segments=["pre_y"])
+    with pytest.raises(cs.SpecError, match=r'segments\[0\]: "pre_y" holds arrays'):
+        cs.analyze(experiment, duck.connection, AS_OF)
