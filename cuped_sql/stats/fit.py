@@ -27,6 +27,10 @@ class Fit:
         return bool(self.basis.shape[1] == 1)
 
     @cached_property
+    def is_ratio(self) -> bool:
+        return bool(self.theta.shape[-1] == 2)
+
+    @cached_property
     def shifted_means(self) -> Array:
         """[B, V, m]: the outcomes' means, adjusted to the pooled covariate means (Deng et al. 2013)."""
         adjustment = (self.moments.to_pooled_mean[..., None, :] @ self.theta)[..., 0, :]
@@ -44,7 +48,7 @@ class Fit:
     @cached_property
     def denominator(self) -> Array:
         """[B, V]: a ratio's adjusted denominator, NaN where it is 0; for a plain mean, 1."""
-        per = self.outcome_means[..., 1] if self.theta.shape[-1] == 2 else 1.0
+        per = self.outcome_means[..., 1] if self.is_ratio else 1.0
         return np.where((per != 0) & (self.moments.effective_n > 0), per, np.nan)
 
     @cached_property

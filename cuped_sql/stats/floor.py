@@ -55,7 +55,11 @@ class Floor:
             # A symmetric outcome can have skewed residuals: being subscribed, given last month, is churn.
             # No sum holds that skew. It shows as a shortfall, and can grow with the variance removed.
             is_suspect = own.effect < weights * spread * (1 - SUSPECT * np.sqrt(2 * inverse_size))
-            hidden = np.where(is_suspect, np.maximum(divide(unadjusted.effect, own.effect) - 1, 0), 0)
+            shrinkage = divide(unadjusted.effect, own.effect)
+            if scores.fit.is_ratio:  # a denominator does the same: paying, given a cart, is abandoning it
+                of_value = moments.alike_scatter[..., 1, 1] * scores.fit.gradient[..., 0] ** 2
+                shrinkage = np.maximum(shrinkage, divide(_pair(of_value), _pair(squares)))
+            hidden = np.where(is_suspect, np.maximum(shrinkage - 1, 0), 0)
             seen = np.maximum(_outcome_skewness(moments) ** 2 - SKEW_NOISE / _pair(moments.n), 0)
             skewness = np.sqrt(seen + hidden)
         else:

@@ -187,7 +187,11 @@ class Regression:
             skewness = max(abs(stats.skew(column)) if column.any() else 0 for column in centred.T)
             skewness = np.sqrt(max(skewness**2 - 12 / len(centred), 0))
             if own < pooled * (1 - 1.3 * np.sqrt(2 * (1 / sizes).sum())):
-                skewness = np.sqrt(skewness**2 + max(plain.own_variance(plain.effect(name)[1]) / own - 1, 0))
+                shrinkage = [1, plain.own_variance(plain.effect(name)[1]) / own]
+                if len(self.origin) == 2:
+                    values = sum(members[arm] * plain.residuals[:, 0] * self.mean(arm)[1][arm, 0] for arm in pair)
+                    shrinkage.append(self.pooled_variance(values, members[pair].any(0)) / spread)
+                skewness = np.sqrt(skewness**2 + max(shrinkage) - 1)
         else:
             spread = ([control, own - control] * sizes * (sizes - 1)).sum() / (sizes.sum() - 2)
             pooled, roots = spread * (1 / sizes).sum(), list(self.cluster_roots(self.q))

@@ -90,6 +90,8 @@ cuped_quadratics as {{ d.step_hint }}(
   {%- endfor %}
   {%- if shape.floored %}
     max(squared_skewness) as squared_skewness,
+    {%- set own_per = 'case arm when target then per_t when control_arm then per_c end' %}
+    max(case when i = 1 and outcomes = 2 then {{ 'a' if shape.stratified else 's' }}_1 / power({{ own_per }}, 2) end) as of_value,
   {%- endif %}
   {%- for side in sides %}
     power(sum(abs(error_{{ side }}) * noise), 2) as noise_{{ side }},
@@ -139,8 +141,9 @@ cuped_variances as {{ d.step_hint }}(
   {%- if shape.floored %}
     max(squared_skewness) as squared_skewness,
     sum(weight_t + weight_c - 2 * {{ flush.format('x_weights_tc') }}) as weights,
-    sum(case arm {%- for side, arm in sides.items() %} when {{ arm }} then {{ beyond_noise.format(alike, side) }}{% endfor %} end)
-      / sum(case when arm in (target, control_arm) then nu end) as spread,
+    {%- set squares = 'sum(case arm when target then ' ~ beyond_noise.format(alike, 't') ~ ' when control_arm then ' ~ beyond_noise.format(alike, 'c') ~ ' end)' %}
+    {{ squares }} / sum(case when arm in (target, control_arm) then nu end) as spread,
+    coalesce(sum(of_value) / nullif({{ squares }}, 0), 0) as shrinkage,
   {%- endif %}
     sum(weight_c * mse_c) + {{ of_mean.format('pooled_c') }} as control_variance,
     sum(weight_t * lost_t + weight_c * lost_c) as least_reliable,

@@ -45,7 +45,7 @@ case
         *,
         {{ inverse_size }} * (squared_skewness + case
           when fit_variance > 0 and fit_variance < weights * spread * (1 - {{ suspect }} * sqrt(2 * {{ inverse_size }}))
-          then greatest({{ unadjusted }} / nullif(fit_variance, 0) - 1, 0) else 0
+          then greatest({{ unadjusted }} / nullif(fit_variance, 0) - 1, shrinkage - 1, 0) else 0
         end) as skewed
       from cuped_variances
     ) as with_skew
