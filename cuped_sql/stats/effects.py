@@ -13,6 +13,7 @@ from cuped_sql.stats.variance import CLUSTERED, Sandwich, Variance
 
 DEFAULTS = ("welch", *CLUSTERED)  # the other errors are there to equal a textbook's, flaws and all
 LEAST_VARIANCE = 1e-300  # below this, doubles underflow
+MOST_DOUBT = 0.6**2  # of a denominator: three equal buyers stay under it, and two do not
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,9 @@ def _compare(
 
     def effects(name: str, own: Variance) -> Effects:
         floored = floor.extra(wanted[name], found[name], found["plain"]) if floor else None
-        return _effects(wanted[name], own, borrowed, floored, plain, se_type, fits)
+        doubted = floor and plain.is_ratio
+        doubt = variance.of_denominator(wanted[name].fit, plain) if doubted else np.zeros_like(moments.n)
+        return _effects(wanted[name], own, borrowed, floored, doubt, plain, se_type, fits)
 
     adjusted = unadjusted = effects("plain", found["plain"])
     if adjusts:
@@ -152,18 +155,19 @@ def baseline(moments: Moments, se_type: str, sandwich: Sandwich | None) -> tuple
     return wanted["unadjusted"].fit.mean[:, 0], {name: found[name].control[:, 0] for name in wanted}
 
 
-def _status(scores: Scores, total: Variance, undefined: Array, se_type: str) -> Array:
+def _status(scores: Scores, total: Variance, undefined: Array, thin: Array, se_type: str) -> Array:
     """[B, V]: the first fault that a variant or the control has."""
     fit, moments = scores.fit, scores.fit.moments
     no_df = fit.residual_df * moments.df_share == 0
     few_clusters = np.zeros_like(no_df) if total.clusters is None else total.clusters < 2
     both_exact = scores.exact_fit & scores.exact_fit[:, :1]
     overflowed = ~np.isfinite(fit.effect + total.effect + total.control + total.df)
+    is_defined = ~(undefined | undefined[:, :1])
     faults = {
         "no_control": (moments.n[:, :1] == 0) | ((moments.n > 0) & (moments.effective_n == 0)),
-        "too_few_units": no_df | no_df[:, :1],
+        "too_few_units": no_df | no_df[:, :1] | (is_defined & (thin | thin[:, :1])),
         "too_few_clusters": few_clusters | few_clusters[:, :1],
-        "zero_denominator": undefined | undefined[:, :1],
+        "zero_denominator": ~is_defined,
         "no_variance": both_exact | (total.effect < LEAST_VARIANCE) | (total.df == 0),
         "out_of_range": overflowed | (total.effect < variance.least_reliable(scores, se_type)),
     }
@@ -184,6 +188,7 @@ def _effects(
     own: Variance,
     borrowed: Variance | None,
     floored: Variance | None,
+    doubt: Array,
     plain: Fit,
     se_type: str,
     fits: int,
@@ -193,8 +198,11 @@ def _effects(
     total = own.plus(extra) if extra else own
     # Adjustment can move a denominator of 0 off 0, or a small one across it.
     undefined = np.sign(fit.denominator) != np.sign(plain.denominator)
-    status = _status(scores, total, undefined, se_type)
-    mean = np.where(undefined, np.nan, fit.mean)
+    thin = ~undefined & (doubt > MOST_DOUBT)
+    status = _status(scores, total, undefined, thin, se_type)
+    mean = np.where(undefined | thin, np.nan, fit.mean)
+    # A ratio's variance rests on the units that hold its denominator, however many others there are.
+    df = total.df / (1 + total.df * np.maximum(doubt, doubt[:, :1]))
     theta = np.where(fit.kept[:, :1, 0], fit.theta[:, :1, 0, 0], np.nan) if fit.kept.size else np.nan
     never = np.zeros(n.shape, bool)
     borrows = borrowed.effect > 0 if borrowed else never
@@ -215,7 +223,7 @@ def _effects(
         variance=if_ok(total.effect),
         covariance=if_ok(total.covariance),
         control_variance=if_ok(total.control),
-        df=if_ok(total.df),
+        df=if_ok(df),
         theta=if_ok(theta),
         kept=treatments(fit.kept & fit.kept[:, :1]),
         borrowed_variance=treatments(borrows),

@@ -106,6 +106,17 @@ def borrowed(scores: Scores, own: Variance) -> Variance:
     return Variance(treatment + control, -control, control, np.zeros_like(n))
 
 
+def of_denominator(fit: Fit, plain: Fit) -> Array:
+    """[B, V]: the squared standard error of a ratio's plain denominator, over the denominator's square.
+
+    It is about 1 / k where k units hold the denominator, and grows if adjustment brings that near 0.
+    """
+    moments = fit.moments
+    own = divide(moments.error_scatter[..., 2, 2], moments.df * moments.effective_n)
+    smaller = np.minimum(np.abs(fit.denominator), np.abs(plain.denominator))
+    return np.nan_to_num(np.maximum(own, 0) / smaller / smaller, posinf=np.inf)
+
+
 def from_sums(fit: Fit, se_type: str, own: Array, cross: Array, clusters: Array, nesting: float) -> Variance:
     """hc or cr1, from summed products [B, T] of scores and clusters [B, 1 + V]: in all, then by variant.
 

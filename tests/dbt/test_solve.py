@@ -6,6 +6,7 @@ import pytest
 from cuped_sql.analysis import analyze_source
 from cuped_sql.sources import source_of
 from tests.dbt.solved import assert_equal_rows, in_sql, same_as_python
+from tests.stats.test_ratios import FUNNEL, PER_ORDER, buyers, funnel
 from tests.stats.test_real_data import FIXTURES, OUTSIDE, ROOT, each_case, table_of
 from tests.support.checks import (
     AS_T,
@@ -133,6 +134,21 @@ def test_a_small_variant_that_does_not_vary(engine):
     for control in "small", "large":
         for row in same_as_python(engine, table, control=control, metrics=metrics):
             assert "given the other's variance" in row["notes"]
+
+
+@pytest.mark.parametrize("strata", [[], ["day"]], ids=str)
+def test_a_rate_near_1_is_floored(engine, strata):
+    rows = same_as_python(engine, funnel(), metrics=FUNNEL, strata=strata)
+    assert all("variance_floor" in row["note_codes"] for row in rows)
+
+
+@pytest.mark.parametrize("strata", [[], ["day"]], ids=str)
+def test_a_handful_of_buyers(engine, strata):
+    table = engine.load(buyers(control=30, none=0, one=1, six=6, two=2))
+    rows = same_as_python(engine, table, metrics=PER_ORDER, strata=strata)
+    assert [row["status"] for row in rows] == ["zero_denominator", "too_few_units", "ok", "too_few_units"]
+    rows = same_as_python(engine, table, metrics=PER_ORDER, strata=strata, control="two")
+    assert {row["status"] for row in rows} == {"zero_denominator", "too_few_units"}
 
 
 def test_nothing_underflows(engine):

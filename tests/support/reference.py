@@ -189,7 +189,9 @@ class Regression:
             if own < pooled * (1 - 1.3 * np.sqrt(2 * (1 / sizes).sum())):
                 shrinkage = [1, plain.own_variance(plain.effect(name)[1]) / own]
                 if len(self.origin) == 2:
-                    values = sum(members[arm] * plain.residuals[:, 0] * self.mean(arm)[1][arm, 0] for arm in pair)
+                    values = sum(
+                        members[arm] * plain.residuals[:, 0] * self.mean(arm)[1][arm, 0] for arm in pair
+                    )
                     shrinkage.append(self.pooled_variance(values, members[pair].any(0)) / spread)
                 skewness = np.sqrt(skewness**2 + max(shrinkage) - 1)
         else:
@@ -204,6 +206,12 @@ class Regression:
         skewed = skewness**2 * (1 / sizes).sum()
         share = (min(0.75, 200 * skewed) + min(0.1, skewed / 2)) * (pooled > own)
         return share * (pooled - own), share * (spread / sizes[0] - control)
+
+    def doubt(self, name, plain):
+        """The squared relative standard error of a variant's denominator."""
+        arm, gradient = self.names.index(name), np.zeros_like(self.intercepts)
+        gradient[arm, 1] = 1 / min(abs(each.intercepts[arm, 1] + each.origin[1]) for each in (self, plain))
+        return plain.by_variant(gradient)[0].sum()
 
     def pooled_variance(self, errors, rows):
         return (errors**2).sum() / (1 - self.leverage[rows]).sum()
@@ -375,6 +383,8 @@ def effects(y, x, arms, strata, clusters, control, options):
         used = "cuped" if estimator == "lin" and lacks else estimator
         fit = regress(*given, used, se_type)
         estimate, gradient, df = fit.effect(treatment)
+        if options["floor"] and y.shape[1] == 2:
+            df = 1 / (1 / df + max(fit.doubt(name, plain) for name in (control, treatment)))
         unadjusted, plain_gradient, _ = plain.effect(treatment)
         extra = fit.floor(treatment, options["floor"], plain)
         se = np.sqrt(fit.variance(gradient) + extra[0])

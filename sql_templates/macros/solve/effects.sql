@@ -1,12 +1,13 @@
 {#- From cuped_solved to cuped_effects: one row per result, with its estimate, variance and status, still in
     scaled units. This is cuped_sql/stats/variance.py and effects.py in SQL. _t is the target and _c control.
-    least_df, cancelled, margin and typical_error are the constants of those names in Python. -#}
+    least_df, cancelled, margin, typical_error and most_doubt are the constants of those names in Python. -#}
 {% macro _effects_ctes(d, method, shape) -%}
 {%- set within = cuped_sql._group_window(d, 'task, arm') %}
 {%- set across = cuped_sql._group_window(d, 'task') %}
 {%- set flush = d.flush_scaled %}
 {%- set keys = shape.carried ~ ', ' ~ shape.comparison %}
 {%- set least_df, cancelled, margin, typical_error = '1e-6', '1e-13', '1e3', '1e-9' %}
+{%- set most_doubt = cuped_sql._float_literal(d, 0.36) %}
 {#- Past these, a scaled variance or the square of a standard error would underflow or overflow. #}
 {%- set least_variance, least_error, most_error = d.number.format('1e-100'), d.number.format('1e-150'), d.number.format('1e154') %}
 {%- set sides = {'t': 'target', 'c': 'control_arm'} %}
@@ -92,6 +93,13 @@ cuped_quadratics as {{ d.step_hint }}(
     max(squared_skewness) as squared_skewness,
     {%- set own_per = 'case arm when target then per_t when control_arm then per_c end' %}
     max(case when i = 1 and outcomes = 2 then {{ 'a' if shape.stratified else 's' }}_1 / power({{ own_per }}, 2) end) as of_value,
+    {#- `doubt` is of_denominator in variance.py. It is NULL for a variant that is neither of the two. #}
+    {%- if ratios %}
+      {%- set own_raw = 'case arm when target then raw_t when control_arm then raw_c end' %}
+    max(case when i = 2 and outcomes = 2 and {{ own_per }} is not null
+      then greatest({{ 'e' if shape.stratified else 's' }}_2, 0) / nullif({{ 'centred_df' if shape.stratified else '(n - 1)' }} * {{ size }}, 0)
+        / power(least(abs({{ own_per }}), abs({{ own_raw }})), 2) end) as doubt,
+    {%- endif %}
   {%- endif %}
   {%- for side in sides %}
     power(sum(abs(error_{{ side }}) * noise), 2) as noise_{{ side }},
@@ -134,6 +142,9 @@ cuped_variances as {{ d.step_hint }}(
     {{ keys }},
     job, n_t, n_c,
   {%- for name in ['mean_t', 'mean_c', 'effect'] + of_pair[1:] %} max({{ name }}) as {{ name }},{% endfor %}
+  {%- for side, arm in sides.items() %}
+    {{ 'coalesce(max(case when arm = ' ~ arm ~ ' then doubt end), 0)' if shape.floored and ratios else 0 }} as doubt_{{ side }},
+  {%- endfor %}
     case when sum{{ part }} > {{ cancelled }} * sum(weight_t * mse_t + weight_c * mse_c) then sum{{ part }} else 0 end as fit_variance,
     sum(shared - weight_c * mse_c) as fit_covariance,
     {{ of_mean.format('pooled_t') }} as pooled_variance,
@@ -187,6 +198,7 @@ cuped_judged as {{ d.step_hint }}(
       when n_c = 0 or (n_t > 0 and {{ size }}_t = 0) then 'no_control'
       when estimable < 2 then 'too_few_units'
       when effect is null then 'zero_denominator'
+      when greatest(doubt_t, doubt_c) > {{ most_doubt }} then 'too_few_units'
       when varies_t + varies_c = 0 or coalesce(df, 0) = 0 or effect_variance < {{ least_variance }} then 'no_variance'
       when sqrt(effect_variance) * unit_size < {{ least_error }} then 'no_variance'
       when effect_variance < least_reliable or sqrt(effect_variance) * unit_size > {{ most_error }} then 'out_of_range'
@@ -205,12 +217,16 @@ cuped_judged as {{ d.step_hint }}(
 cuped_effects as {{ d.step_hint }}(
   select
     {{ keys }},
-  {%- for name in ['status', 'n_t', 'n_c', 'mean_t', 'mean_c', 'unit_size'] %}
+  {%- for name in ['status', 'n_t', 'n_c', 'unit_size'] %}
     {{ of_job.format('adjusted', name) }} as {{ name }},
   {%- endfor %}
-  {%- for name in ['effect', 'df', 'theta'] %}
+  {%- for side in sides %}
+    {{ of_job.format('adjusted', 'case when doubt_{0} <= {1} then mean_{0} end'.format(side, most_doubt)) }} as mean_{{ side }},
+  {%- endfor %}
+  {%- for name in ['effect', 'theta'] %}
     {{ if_ok.format('adjusted', name) }} as {{ name }},
   {%- endfor %}
+    {{ if_ok.format('adjusted', 'df / (1 + df * greatest(doubt_t, doubt_c))') }} as df,
     {{ 'cast(null as ' ~ d.types.text ~ ')' if method.estimator == 'unadjusted' else if_ok.format('adjusted', "nullif(substr(unused, 3), '')") }} as unused_covariates,
     {{ if_ok.format('adjusted', 'case when borrowed_t + borrowed_c > 0 then 1 else 0 end') }} as borrowed_variance,
     {{ if_ok.format('adjusted', 'case when borrowed_t + borrowed_c = 0 then sqrt(effect_variance / nullif(fit_variance + pooled_variance, 0)) end') }} as floor_factor,
