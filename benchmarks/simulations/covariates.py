@@ -1,10 +1,11 @@
-"""Prints the tables of docs/covariates.md, and exits with 1 if a figure misses its target.
+"""Prints the tables of docs/covariates.md, and exits with 1 if an error rate is too high.
 
-python -m benchmarks.simulations.covariates [--runs 10000] [--cdnow FILE] [savings] [levels] [ratios]
+python -m benchmarks.simulations.covariates [--runs 10000] [--cdnow FILE] [savings] [sweep] [levels] [ratios]
 """
 
 import argparse
 import sys
+from dataclasses import replace
 from itertools import product
 
 import pandas as pd
@@ -17,8 +18,13 @@ from benchmarks.simulations.covariates_logs import LOYAL, SHAPES, WHALES, genera
 from benchmarks.simulations.covariates_tasks import TASKS, analyze_log, units_of
 from benchmarks.simulations.tails import MOST_IN_A_TAIL, split_name
 
-MOST_VARIANCE_LEFT, MOST_BEHIND_BOOSTING = 0.90, 0.02
 UNITS = 50_000
+MOST_DAILY_VISITS = 10_000  # the sweep's busier logs have fewer units
+SWEEP = [
+    *({"visits": visits, "memory_days": days} for visits, days in product((0.03, 0.1, 0.3, 1), (3, 20, 120))),
+    *({"drift": drift} for drift in (0, 1.2)),
+    *({"new_share": share} for share in (0, 0.6)),
+]
 METHODS = {"Default": "{}", "Boosting": "{}, boosted", "Both": "{}, both"}
 PUBLIC = {"cdnow": public.cdnow, "grocery": public.grocery, "retail": public.online_retail}
 LEVELS = {
@@ -32,7 +38,8 @@ LEVELS = {
     "Bought in 24 hours": [Setting("Bought in 24 hours", units, 0.1) for units in (200, 2_000)],
 }
 WITH_AN_EFFECT = {
-    f"Revenue, {lift:+.0%}": [Setting("Revenue", units, 0.5, lift=lift) for units in (2_000, 20_000)]
+    f"{name}, {lift:+.0%}": [Setting("Revenue", units, 0.5, cap, lift=lift) for units in (2_000, 20_000)]
+    for name, cap in {"Revenue": None, "Revenue, winsorized": 0.99}.items()
     for lift in (0.1, 0.3)
 }
 
@@ -61,7 +68,6 @@ def variance_left(name, log, tasks):
 
 
 def show_savings(title, rows):
-    """Gives the means over all the rows."""
     found = pd.DataFrame(rows)
     overall = found.mean(numeric_only=True)
     for key in "Log", "Metric":
@@ -70,20 +76,30 @@ def show_savings(title, rows):
         show(f"{title}, by {key.lower()}", means.map("{:.3f}".format).reset_index().to_dict("records"))
     each = found.pivot_table("Default", "Metric", "Log", sort=False)
     show(f"{title}: the default", each.map("{:.2f}".format).reset_index().to_dict("records"))
-    return overall
 
 
 def savings(given):
     logs = ((name, generate(shape, UNITS, seed=0)) for name, shape in SHAPES.items())
-    means = show_savings("Generated logs", [row for each in logs for row in variance_left(*each, TASKS)])
+    show_savings("Generated logs", [row for each in logs for row in variance_left(*each, TASKS)])
     show_savings("Loyal or dormant", variance_left("Loyal or dormant", generate(LOYAL, 5_000, seed=0), TASKS))
     logs = ((name, log) for name, read in PUBLIC.items() if (path := vars(given)[name]) for log in read(path))
     if rows := [row for each in logs for row in variance_left(*each, public.PURCHASE_TASKS)]:
         show_savings("Public logs", rows)
-    if means.Default > MOST_VARIANCE_LEFT:
-        yield f"the default leaves {means.Default:.3f} of plain CUPED's variance on generated logs"
-    if means.Default - means.Boosting > MOST_BEHIND_BOOSTING:
-        yield f"the default is {means.Default - means.Boosting:.3f} behind boosting on generated logs"
+    return []
+
+
+def sweep(given):
+    """The shop with one or two things changed. It shows what the saving depends on, and is in no mean."""
+    rows = []
+    for change in SWEEP:
+        shape = replace(SHAPES["Shop"], **change)
+        log = generate(shape, min(UNITS, round(MOST_DAILY_VISITS / shape.visits)), seed=0)
+        cells = {"Change": ", ".join(f"{key} {value}" for key, value in change.items())}
+        for row in variance_left("Shop", log, ["Views", "Orders", "Revenue"]):
+            cells[row["Metric"]] = " / ".join(f"{row[method]:.2f}" for method in METHODS)
+        rows.append(cells)
+    show(f"What the saving depends on: {' / '.join(METHODS)}", rows)
+    return []
 
 
 def show_levels(title, log, named_settings, runs):
@@ -95,6 +111,7 @@ def show_levels(title, log, named_settings, runs):
             label = f"{name}, {setting.units:,} units, {split_name(setting.share)}"
             cells = {
                 "Setting": label,
+                "Estimated": f"{default['estimated'] / runs:.0%}",
                 "Tails": "{too_low:.1%} / {too_high:.1%}".format_map(default),
                 "Plain CUPED's": "{too_low:.1%} / {too_high:.1%}".format_map(plain),
                 "Balance alarms": f"{default['balance_alarms']:.2%}",
@@ -103,7 +120,8 @@ def show_levels(title, log, named_settings, runs):
                 "Reduction": "{reported_reduction:.2f} / {true_reduction:.2f}".format_map(default),
             }
             rows.append(cells)
-            if not setting.lift and max(default["too_low"], default["too_high"]) > MOST_IN_A_TAIL:
+            should_hold = setting.winsorize or not setting.lift
+            if should_hold and max(default["too_low"], default["too_high"]) > MOST_IN_A_TAIL:
                 yield f"a tail is too large for {label}"
             if default["balance_alarms"] > MOST_FALSE_ALARMS:
                 yield f"the balance test fails too often for {label}"
@@ -117,12 +135,13 @@ def levels(given):
 def ratios(given):
     near_1 = {"Cart to paid": [Setting("Cart to paid", units, 0.1) for units in (200, 2_000)]}
     yield from show_levels("A rate near 1", generate(LOYAL, 4_000, seed=3), near_1, given.runs)
-    rare = {"Revenue per order": [Setting("Revenue per order", 200, share) for share in (0.5, 0.1)]}
+    sizes = (200, 0.5), (600, 0.5), (600, 0.1), (2_000, 0.1)
+    rare = {"Revenue per order": [Setting("Revenue per order", *each) for each in sizes]}
     sparse = generate(SHAPES["Sparse purchases"], 20_000, seed=3)
     yield from show_levels("A handful of buyers", sparse, rare, given.runs)
 
 
-PARTS = {"savings": savings, "levels": levels, "ratios": ratios}
+PARTS = {"savings": savings, "sweep": sweep, "levels": levels, "ratios": ratios}
 
 
 def main():

@@ -18,6 +18,7 @@ from cuped_sql.stats.strata import Stratified
 
 ALPHA = 0.05
 SPLITS_OF_A_SAMPLE = 100
+SPLITS_WITH_AN_EFFECT = 20  # the misses come from the few samples that hold the largest whale
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,18 @@ class Setting:
         return plain_covariates(self.task) if is_plain else automatic
 
 
-def _capped(values, quantile):
-    capped = np.minimum(values, np.quantile(values, quantile, axis=0))
-    return np.where(np.ptp(capped, axis=0) > 0, capped, values)
+def _rows(setting, sample, is_plain):
+    """Each unit's row under control and under treatment. One split sets the caps for all."""
+    values = sample[TASKS[setting.task] + setting.covariates(is_plain)].to_numpy(float)
+    control = np.column_stack([np.ones(len(values)), values])
+    treated = control.copy()
+    treated[:, 1] *= 1 + setting.lift
+    if not setting.winsorize:
+        return control, treated
+    pooled = np.where(np.arange(len(values))[:, None] < setting.share * len(values), treated, control)
+    caps = np.quantile(pooled, setting.winsorize, axis=0)
+    caps = np.where(caps > pooled.min(0), caps, np.inf)
+    return np.minimum(control, caps), np.minimum(treated, caps)
 
 
 def _cells(rows, stratum, is_member):
@@ -53,11 +63,7 @@ def _cells(rows, stratum, is_member):
 def solve(setting, sample, is_treated, is_plain=False):
     """The product's comparison for each row of `is_treated`, which is [runs, units]."""
     outcomes, covariates = TASKS[setting.task], setting.covariates(is_plain)
-    values = sample[outcomes + covariates].to_numpy(float)
-    values = _capped(values, setting.winsorize) if setting.winsorize else values
-    control = np.column_stack([np.ones(len(values)), values])
-    treated = control.copy()
-    treated[:, 1] *= 1 + setting.lift
+    control, treated = _rows(setting, sample, is_plain)
     stratum = pd.factorize(sample.cuped_assigned_on)[0] * setting.by_day
     variants = (control, ~is_treated), (treated, is_treated)
 
@@ -72,8 +78,9 @@ def solve(setting, sample, is_treated, is_plain=False):
 
 def _of_one_sample(setting, sample, is_treated, is_plain):
     found = solve(setting, sample, is_treated, is_plain)
-    value, *per = (sample[column].mean() for column in TASKS[setting.task])
-    truth = setting.lift and setting.lift * value / np.prod(per)
+    control, treated = (rows.mean(0) for rows in _rows(setting, sample, is_plain))
+    is_ratio = len(TASKS[setting.task]) == 2
+    truth = (treated[1] - control[1]) / (control[2] if is_ratio else 1)
     adjusted, unadjusted = found.adjusted, found.unadjusted
     columns = {
         "error": adjusted.estimate - truth,
@@ -91,6 +98,7 @@ def _summary(samples):
     runs = pd.concat([each.assign(scale=each.unadjusted_variance.mean()) for each in samples])
     variance = np.mean(runs.error**2 / runs.scale)
     return {
+        "estimated": len(runs),
         "too_low": np.mean(runs.error < -runs.margin),
         "too_high": np.mean(runs.error > runs.margin),
         "balance_alarms": np.mean(runs.balance < BALANCE_THRESHOLD),
@@ -112,9 +120,10 @@ def rates(setting, table, runs):
         "cuped_assigned_on",
     ]
     finished = table[needed].dropna()
-    for _ in range(runs // SPLITS_OF_A_SAMPLE):
+    splits = SPLITS_WITH_AN_EFFECT if setting.lift else SPLITS_OF_A_SAMPLE
+    for _ in range(runs // splits):
         sample = finished.sample(setting.units, random_state=rng)
-        is_treated = rng.random((SPLITS_OF_A_SAMPLE, setting.units)) < setting.share
+        is_treated = rng.random((splits, setting.units)) < setting.share
         default.append(_of_one_sample(setting, sample, is_treated, is_plain=False))
         plain.append(_of_one_sample(setting, sample, is_treated, is_plain=True))
     return _summary(default), _summary(plain)

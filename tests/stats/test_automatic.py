@@ -46,6 +46,11 @@ def test_the_default_holds_its_level_among_whales(whales, setting):
     assert default["variance"] < 1.02 * plain["variance"]
 
 
+def test_winsorizing_keeps_a_large_effect_on_whales_covered(whales):
+    default, _ = rates(Setting("Revenue", 2_000, 0.5, winsorize=0.99, lift=0.3), whales, RUNS)
+    assert max(default["too_low"], default["too_high"]) <= MOST_IN_A_TAIL
+
+
 @pytest.mark.parametrize(
     "setting",
     [Setting("Revenue per order", 500, 0.1), Setting("Revenue", 500, 0.1, winsorize=0.99, by_day=False)],
