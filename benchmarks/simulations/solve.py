@@ -76,9 +76,7 @@ def _in_warehouse(clusters):
 
 
 @np.errstate(all="ignore")
-def by_moments(
-    table, se_type="auto", estimator="cuped", planned_units=100_000, segment=False, stand_in=False
-):
+def by_moments(table, se_type="auto", estimator="cuped", planned_units=None, segment=False, stand_in=False):
     """`segment` makes the runs segments of one experiment. `stand_in` takes cr1, as many clusters do."""
     moments, cells = _sums(table)
     error, sandwich, assigned = "welch", None, moments.n
@@ -96,7 +94,9 @@ def by_moments(
     estimate, size = effects.estimate, np.abs(effects.mean_control)
     error, control_error = np.sqrt(effects.variance), np.sqrt(effects.control_variance)
     critical = decisions.critical(effects.df, ALPHA)
-    information = decisions.mixture_information(moments.n[:, :1] + moments.n[:, 1:], planned_units, ALPHA)
+    units = moments.n[:, :1] + moments.n[:, 1:]
+    progress = units / planned_units if planned_units else decisions.OPEN_ENDED_PROGRESS
+    information = decisions.mixture_information(progress, 1, ALPHA)
     critical_seq = np.maximum(decisions.always_valid(estimate / error, information, ALPHA)[1], critical)
     correlation = np.nan_to_num(np.sign(effects.mean_control) * effects.covariance / error / control_error)
     columns = [

@@ -13,6 +13,7 @@ from cuped_sql.stats.variance import CLUSTERED, Sandwich, Variance
 
 DEFAULTS = ("welch", *CLUSTERED)  # the other errors are there to equal a textbook's, flaws and all
 LEAST_VARIANCE = 1e-300  # below this, doubles underflow
+LEAST_DOUBT = 0.01  # from about 100 buyers on, Welch's degrees of freedom hold
 MOST_DOUBT = 0.6**2  # of a denominator: three equal buyers stay under it, and two do not
 
 
@@ -202,7 +203,7 @@ def _effects(
     status = _status(scores, total, undefined, thin, se_type)
     mean = np.where(undefined | thin, np.nan, fit.mean)
     # A ratio's variance rests on the units that hold its denominator, however many others there are.
-    df = total.df / (1 + total.df * np.maximum(doubt, doubt[:, :1]))
+    df = total.df / np.maximum(1, total.df * (np.maximum(doubt, doubt[:, :1]) - LEAST_DOUBT))
     theta = np.where(fit.kept[:, :1, 0], fit.theta[:, :1, 0, 0], np.nan) if fit.kept.size else np.nan
     never = np.zeros(n.shape, bool)
     borrows = borrowed.effect > 0 if borrowed else never

@@ -55,7 +55,7 @@ def test_a_rate_near_1_holds_its_level_at_an_uneven_split():
     assert worst_tail(rng, 1_000, 100, 0.55, lambda rows: rng.random(rows) < 0.92) < 0.035
 
 
-@pytest.mark.parametrize("expected_buyers", [4, 7, 15])
+@pytest.mark.parametrize("expected_buyers", [4, 7, 15, 30])
 def test_a_handful_of_buyers_hold_the_level(expected_buyers):
     rng = np.random.default_rng(4)
     assert worst_tail(rng, 200, 100, expected_buyers / 100, lambda rows: rng.normal(50, 10, rows)) < 0.035

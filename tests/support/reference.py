@@ -384,7 +384,7 @@ def effects(y, x, arms, strata, clusters, control, options):
         fit = regress(*given, used, se_type)
         estimate, gradient, df = fit.effect(treatment)
         if options["floor"] and y.shape[1] == 2:
-            df = 1 / (1 / df + max(fit.doubt(name, plain) for name in (control, treatment)))
+            df = 1 / max(1 / df, *(fit.doubt(name, plain) - 0.01 for name in (control, treatment)))
         unadjusted, plain_gradient, _ = plain.effect(treatment)
         extra = fit.floor(treatment, options["floor"], plain)
         se = np.sqrt(fit.variance(gradient) + extra[0])

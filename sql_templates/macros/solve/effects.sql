@@ -1,13 +1,13 @@
 {#- From cuped_solved to cuped_effects: one row per result, with its estimate, variance and status, still in
     scaled units. This is cuped_sql/stats/variance.py and effects.py in SQL. _t is the target and _c control.
-    least_df, cancelled, margin, typical_error and most_doubt are the constants of those names in Python. -#}
+    least_df, cancelled, margin, typical_error, least_doubt and most_doubt are the constants of those names in Python. -#}
 {% macro _effects_ctes(d, method, shape) -%}
 {%- set within = cuped_sql._group_window(d, 'task, arm') %}
 {%- set across = cuped_sql._group_window(d, 'task') %}
 {%- set flush = d.flush_scaled %}
 {%- set keys = shape.carried ~ ', ' ~ shape.comparison %}
 {%- set least_df, cancelled, margin, typical_error = '1e-6', '1e-13', '1e3', '1e-9' %}
-{%- set most_doubt = cuped_sql._float_literal(d, 0.36) %}
+{%- set least_doubt, most_doubt = cuped_sql._float_literal(d, 0.01), cuped_sql._float_literal(d, 0.36) %}
 {#- Past these, a scaled variance or the square of a standard error would underflow or overflow. #}
 {%- set least_variance, least_error, most_error = d.number.format('1e-100'), d.number.format('1e-150'), d.number.format('1e154') %}
 {%- set sides = {'t': 'target', 'c': 'control_arm'} %}
@@ -226,7 +226,7 @@ cuped_effects as {{ d.step_hint }}(
   {%- for name in ['effect', 'theta'] %}
     {{ if_ok.format('adjusted', name) }} as {{ name }},
   {%- endfor %}
-    {{ if_ok.format('adjusted', 'df / (1 + df * greatest(doubt_t, doubt_c))') }} as df,
+    {{ if_ok.format('adjusted', 'df / greatest(1, df * (greatest(doubt_t, doubt_c) - ' ~ least_doubt ~ '))') }} as df,
     {{ 'cast(null as ' ~ d.types.text ~ ')' if method.estimator == 'unadjusted' else if_ok.format('adjusted', "nullif(substr(unused, 3), '')") }} as unused_covariates,
     {{ if_ok.format('adjusted', 'case when borrowed_t + borrowed_c > 0 then 1 else 0 end') }} as borrowed_variance,
     {{ if_ok.format('adjusted', 'case when borrowed_t + borrowed_c = 0 then sqrt(effect_variance / nullif(fit_variance + pooled_variance, 0)) end') }} as floor_factor,
