@@ -1,13 +1,15 @@
 """The one way through: spec, source, plan, moments, readout."""
 
+import logging
 from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from cuped_sql.errors import SpecError
+from cuped_sql.errors import CupedError, SpecError
 from cuped_sql.moments.measured import from_stored, measure
 from cuped_sql.moments.plan import Plan, make_plan
 from cuped_sql.moments.stored import covariates_in, listed
+from cuped_sql.readout import diagnosis
 from cuped_sql.readout.facts import input_sizes
 from cuped_sql.readout.looks import Look, Marked, Stored
 from cuped_sql.readout.tabulate import tabulate
@@ -16,8 +18,11 @@ from cuped_sql.sources import opened, source_of
 from cuped_sql.sources.automatic import with_automatic_covariates, with_stored_covariates
 from cuped_sql.sources.base import Relation, Source
 from cuped_sql.sources.columns import Resolver
+from cuped_sql.sources.events import Events
 from cuped_sql.spec.experiment import Experiment, checked
 from cuped_sql.warehouse import Dialect, Warehouse, connect
+
+log = logging.getLogger("cuped_sql")
 
 
 def analyze(
@@ -26,14 +31,19 @@ def analyze(
     as_of: date | str | None = None,
     *,
     earlier_looks: bool = False,
+    effect_by_time: bool = False,
 ) -> Results:
     """Estimate every variant's effect on every metric. Only aggregates leave the warehouse.
 
     `connection` is a SQLAlchemy URL, Engine or Connection, a DuckDB connection or file, or None for
     DuckDB in memory. Nothing is written, and a caller's transaction is left as it was found.
     `earlier_looks` says that results were read before the end, so the final test gets only what they left.
+    `effect_by_time` reads raw tables once more, for the effect by time since assignment.
     """
-    return analyze_source(source_of(comparing(experiment), as_of), connection, earlier_looks=earlier_looks)
+    source = source_of(comparing(experiment), as_of)
+    with connect(connection) as warehouse:
+        results = analyze_source(source, warehouse, earlier_looks=earlier_looks)
+        return with_effect_by_time(results, source, warehouse) if effect_by_time else results
 
 
 def to_sql(
@@ -66,7 +76,8 @@ def from_moments(
     plan = make_plan(asked, Dialect("duckdb"), relation, None)
     measured = from_stored(replace(plan, running=source.running), rows, asked)
     look = Look.at(source, None, earlier_looks, is_open=False)
-    return Results(experiment, *tabulate(asked, measured, (), source.as_of, look))
+    enrolment = diagnosis.enrolment_rows(asked, measured)
+    return Results(experiment, *tabulate(asked, measured, (), source.as_of, look), enrolment=enrolment)
 
 
 def plan_without_rows(source: Source[Any], dialect: Dialect, warehouse: Warehouse | None) -> Plan:
@@ -94,7 +105,24 @@ def analyze_source(
         measured = measure(warehouse, replace(plan, running=not look.ended), relation, asked)
         rows, notes = tabulate(asked, measured, relation.notes, source.last_day, look, marked.triggered_share)
     sizes = {cells.metric.name: input_sizes(cells) for cells in measured.cells}
-    return Results(source.experiment, rows, notes, sql=(*relation.sent, *measured.sent), input_sizes=sizes)
+    sql, enrolment = (*relation.sent, *measured.sent), diagnosis.enrolment_rows(asked, measured)
+    return Results(source.experiment, rows, notes, sql=sql, input_sizes=sizes, enrolment=enrolment)
+
+
+def with_effect_by_time(results: Results, source: Source[Any], warehouse: Warehouse) -> Results:
+    """It is an analysis of its own, so it can neither change the results nor, by failing, lose them."""
+    if not isinstance(source, Events):
+        return results
+    days_run = (source.data_day - results.enrolment[0]["day"]).days + 1 if results.enrolment else None
+    if not (spans := diagnosis.spans(source.experiment, days_run)):
+        return replace(results, effect_by_time=[])
+    try:
+        derived = diagnosis.by_spans(source.experiment, spans)
+        found = analyze_source(source_of(derived, source.last_day), warehouse)
+    except CupedError as error:
+        log.warning("%s: the effect by time could not be computed. %s", source.experiment.name, error)
+        return results
+    return replace(results, effect_by_time=diagnosis.span_rows(spans, found.rows))
 
 
 def _marked(warehouse: Warehouse, relation: Relation) -> Marked:

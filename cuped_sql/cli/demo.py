@@ -13,8 +13,26 @@ Real data: the National Supported Work job-training experiment (LaLonde 1986;
 Dehejia and Wahba 1999). Earnings in 1975 say little about those in 1978, so
 CUPED has little to work with."""
 GENERATED = """\
-Generated data: a shop whose new checkout raises revenue by 2%. Past spending
-predicts spending well, so CUPED narrows the interval."""
+Generated data: a shop whose new checkout raises revenue, most of all while it
+is new. Past spending predicts spending well, so CUPED narrows the interval."""
+SHOP = {
+    "name": "shop (generated data)",
+    "unit": "user_id",
+    "variant": "variant",
+    "control": "control",
+    "allocation": {"control": 1, "new_checkout": 1},
+    "source": {
+        "assignments": {"table": "assignments", "time": "assigned_at"},
+        "events": {"visits": {"table": "visits", "time": "visited_at"}},
+        "columns": {
+            "revenue": {"from": "visits", "sum": "amount"},
+            "sessions": {"from": "visits", "count": "*"},
+        },
+        "history_days": 14,
+        "end": "2026-03-21",
+    },
+    "metrics": {"revenue": {"role": "primary"}, "sessions": {"role": "guardrail", "margin": 0.03}},
+}
 
 
 @click.command(epilog="\b\nExamples:\n  cuped-sql demo\n  cuped-sql demo --html report.html")
@@ -24,6 +42,7 @@ predicts spending well, so CUPED narrows the interval."""
 def demo(form: str, html: Path | None) -> None:
     """Analyse one real and one generated experiment, with no set-up."""
     from cuped_sql.analysis import analyze
+    from cuped_sql.warehouse import connect
 
     real = Experiment(
         name="job training (real data)",
@@ -32,15 +51,12 @@ def demo(form: str, html: Path | None) -> None:
         control="control",
         metrics={"earnings_1978": Metric(value="re78", covariates=["re75"])},
     )
-    generated = Experiment(
-        name="shop (generated data)",
-        source={"query": macros.demo_shop()},
-        variant="variant",
-        control="control",
-        allocation={"control": 1, "new_checkout": 1},
-        metrics={name: Metric(covariates=[f"pre_{name}"]) for name in ("revenue", "sessions")},
-    )
-    results = [analyze(real), analyze(generated)]
+    with connect(None) as warehouse:
+        warehouse.rows(macros.demo_shop())
+        results = [
+            analyze(real),
+            analyze(Experiment.from_dict(SHOP), warehouse, effect_by_time=html is not None),
+        ]
     if form == "table":
         for text, each in zip((REAL, "\n" + GENERATED), results, strict=True):
             console.echo(text + "\n")

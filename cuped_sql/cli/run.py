@@ -44,6 +44,7 @@ def run(specs: tuple[str, ...], url: str | None, form: str, html: Path | None, *
     from cuped_sql.report.entries import Entry, Failure
 
     write = not options.pop("no_write")
+    options["effect_by_time"] = html is not None
     loaded = load(specs)
     try:
         with console.progress("Starting") as retitle:

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from typing import Any
 
 from cuped_sql import clock, limits
-from cuped_sql.analysis import analyze_source, comparing
+from cuped_sql.analysis import analyze_source, comparing, with_effect_by_time
 from cuped_sql.errors import CupedError, DataError, SpecError, listed
 from cuped_sql.jobs import output
 from cuped_sql.jobs.history import PROMPT, RESTATE, History
@@ -49,14 +49,15 @@ def run(
     fail_on: str | Sequence[str] = (),
     timeout: float | None = None,
     retries: int = 3,
+    effect_by_time: bool = False,
     check: bool = True,
     progress: Callable[[str], object] = log.info,
 ) -> Run:
     """Analyse each spec, and replace its rows for the day in its `output` table. docs/jobs.md has the rules.
 
     `specs` are Experiments, or paths of files, folders and patterns. `start` backfills each day up to
-    `as_of`. `restate` replaces final rows too. A failure stops no other spec; at the end it raises
-    RunError, unless `check` is false.
+    `as_of`. `restate` replaces final rows too. `effect_by_time` is as in `analyze`, for the last day.
+    A failure stops no other spec; at the end it raises RunError, unless `check` is false.
     """
     options = OPTIONS.parse({"fail_on": fail_on, "timeout": timeout, "retries": retries})
     last, first = as_day(as_of), as_day(start)
@@ -67,7 +68,7 @@ def run(
     writes = write and any(each.output or getattr(each.source, "state", None) for each in experiments)
     link = Link(lambda: connect(connection, writes, options.get("timeout")), options.get("retries", 0))
     checks = options.get("fail_on", ())
-    job = Job(link, last, first, write, full_refresh, restate, checks, in_memory(connection))
+    job = Job(link, last, first, write, full_refresh, restate, checks, in_memory(connection), effect_by_time)
     outcomes: list[Outcome] = []
     with closing(link):
         for number, spec in enumerate(loaded, 1):
@@ -88,6 +89,7 @@ class Job:
     restate: bool
     fail_on: Sequence[str]
     in_memory: bool
+    effect_by_time: bool
 
     def outcomes(self, spec: Spec, title: str, progress: Callable[[str], object]) -> Iterator[Outcome]:
         if not (experiment := spec.experiment):
@@ -211,6 +213,9 @@ class Job:
         results = self.link.attempt(analyze)
         if day and is_guarded and experiment.output:
             history.check_nothing_lost(output.stamped(results), source.end)
+        # In a backfill that goes past the end, the first day from then on is read back for the later ones.
+        if self.effect_by_time and day in (days[-1], max(days[0] or date.min, source.end)):
+            return self.link.attempt(lambda warehouse: with_effect_by_time(results, source, warehouse))
         return results
 
     def _store(self, history: History, source: Source[Any], results: Results) -> list[Row]:
@@ -240,10 +245,11 @@ class Job:
                 output.write(warehouse, experiment, rows)
         if hidden := ", ".join({row["metric"]: None for row in rows if not row["verdict"]}):
             log.warning("%s: stored, but not in the spec and so not shown: %s.", experiment.name, hidden)
+        diagnosis = output.diagnosis_of(rows[0])
         rows = [without_single_means(row) for row in rows if row["verdict"]]
         columns = [{name: row[name] for name in COLUMNS} for row in rows]
         old_method = [Note("old_method")] if rows[0]["format_version"] == 1 else []
         for note in old_method:
             log.warning("%s: %s.", experiment.name, note)
         notes = [[*old_method, *output.notes_of(row)] for row in rows]
-        return Results(experiment, columns, notes, stored=True, history=history.before(rows))
+        return Results(experiment, columns, notes, stored=True, history=history.before(rows), **diagnosis)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import PurePath
+from typing import Any
 
 from cuped_sql import clock
 from cuped_sql.errors import SpecError, WarehouseError
@@ -25,7 +26,8 @@ LAYOUT = Layout(
     | {"spec_hash": "text", "run_at": "timestamp", "format_version": "bigint"},
     added_columns={"row_order": "bigint", "note_values": "text", "assignments_hash": "text"}
     | {"input_sizes": "text"}
-    | {name: TYPES[kind] for name, kind in ADDED_COLUMNS.items()},
+    | {name: TYPES[kind] for name, kind in ADDED_COLUMNS.items()}
+    | {"diagnosis": "text"},
 )
 
 
@@ -83,8 +85,26 @@ def stamped(results: Readout) -> list[Row]:
     return [
         {**row, **stamp, "row_order": number, "note_values": as_json[tuple(notes)]}
         | {"input_sizes": sizes[row["metric"]] if row["segment"] == OVERALL else None}
+        | {"diagnosis": _diagnosis(results) if number == 1 else None}
         for number, (row, notes) in enumerate(zip(results.rows, results.notes, strict=True), 1)
     ]
+
+
+def _diagnosis(results: Readout) -> str | None:
+    if not results.enrolment and results.effect_by_time is None:
+        return None
+    enrolment = [[str(row["day"]), row["variant"], row["units"]] for row in results.enrolment]
+    return json.dumps({"enrolment": enrolment, "effect_by_time": results.effect_by_time})
+
+
+def diagnosis_of(first: Row) -> dict[str, Any]:
+    """The fields of a Readout that a day's first row holds."""
+    stored = json.loads(first["diagnosis"] or "{}")
+    enrolment = [
+        {"day": date.fromisoformat(day), "variant": variant, "units": units}
+        for day, variant, units in stored.get("enrolment", ())
+    ]
+    return {"enrolment": enrolment, "effect_by_time": stored.get("effect_by_time")}
 
 
 def notes_of(row: Row) -> list[Note]:
@@ -99,13 +119,14 @@ def read(warehouse: Warehouse, experiment: Experiment, day: date | None = None) 
     with warehouse.reading():
         if not (table := our_table(warehouse, experiment.output["table"], LAYOUT)):
             return []
-        names = [name for name in LAYOUT.columns if name not in table.lacks]
+        unread = [*table.lacks] if day else [*table.lacks, "diagnosis"]  # which is long, and not history
+        names = [name for name in LAYOUT.columns if name not in unread]
         [[version]] = warehouse.rows(warehouse.dialect.newest_format_query(table.sql))
         if (version or 0) > FORMAT_VERSION:
             cause = f"it holds format {version}, and this release writes {FORMAT_VERSION}"
             raise SpecError(f"{cause}. Upgrade cuped-sql.", at=PLACE)
         rows = warehouse.rows(warehouse.dialect.stored_results_query(table.sql, names, experiment.name, day))
-    return [dict.fromkeys(table.lacks) | dict(zip(names, row, strict=True)) for row in rows]
+    return [dict.fromkeys(unread) | dict(zip(names, row, strict=True)) for row in rows]
 
 
 def write(warehouse: Warehouse, experiment: Experiment, rows: list[Row], onwards: bool = False) -> None:
@@ -138,8 +159,9 @@ def _inserts(dialect: Dialect, table: str, rows: Sequence[Row]) -> Iterator[str]
             shared[name] = values.pop()
         else:
             varying.append(name)
+            values = {None} if name == "diagnosis" else values  # only the first row has one
             row_bytes += max(len(json.dumps(each)) for each in values) if kind == "text" else NUMBER_BYTES
-    step = max(1, STATEMENT_BYTES // row_bytes)
+    step = max(1, (STATEMENT_BYTES - len(json.dumps(rows[0]["diagnosis"]))) // row_bytes)
     for first in range(0, len(rows), step):
         chunk = [[row[name] for name in varying] for row in rows[first : first + step]]
         yield dialect.insert_rows(table, LAYOUT.columns, shared, chunk)

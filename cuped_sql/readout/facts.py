@@ -13,6 +13,7 @@ from cuped_sql.spec import Experiment
 from cuped_sql.spec.automatic import history_label, is_automatic
 from cuped_sql.stats.distribution import Ties
 
+RATE_TOLERANCE = 1e-9  # as in macros/solve/health.sql
 CHANCE_TOTALS = 3  # how many root sums of squares the total of a column centred on 0 may reach by chance
 
 
@@ -69,18 +70,31 @@ def size_of(total: float, squares: float) -> float:
     return max(abs(total), CHANCE_TOTALS * math.sqrt(squares))
 
 
+def _total_and_squares(cells: Cells, i: int) -> tuple[float, float]:
+    """Of column i, numbered from 1, as it was before its shift."""
+    n, shifted, shift = cells.total("n") - cells.nulls(i), cells.total(f"sum_{i}"), cells.shifts[i - 1]
+    return shifted + n * shift, cells.total(f"product_{i}_{i}") + shift * (2 * shifted + n * shift)
+
+
+def is_rate(cells: Cells) -> bool:
+    """Zeros and ones are their own squares. The sums of other values agree only by a rare accident."""
+    if cells.metric.quantile:
+        return False
+    sums = [_total_and_squares(cells, i) for i in range(1, len(cells.metric.outcomes) + 1)]
+    return all(total > 0.5 and abs(squares - total) < RATE_TOLERANCE * total for total, squares in sums)
+
+
 def input_sizes(cells: Cells) -> list[tuple[str, str, float]]:
     """Each numeric column that a metric reads, with the `winsorize` that applies to it and its size."""
     metric, sizes = cells.metric, []
-    for i, (column, shift) in enumerate(zip(metric.columns, cells.shifts, strict=True), 1):
+    for i, column in enumerate(metric.columns, 1):
         label = history_label(column.label) if is_automatic(column.label) else column.label
         if not label:
             continue
-        n, shifted = cells.total("n") - cells.nulls(i), cells.total(f"sum_{i}")
-        squares = cells.total(f"product_{i}_{i}") + shift * (2 * shifted + n * shift)
+        total, squares = _total_and_squares(cells, i)
         rule = metric.winsorize if i <= len(cells.learnt.caps) else None
         winsorize = f"{rule.lower} {rule.upper} {rule.nonzero}" if rule else ""
         # A cap moves from day to day, so a capped outcome counts by its values before the cap.
-        size = cells.total(f"size_{i}") or size_of(shifted + n * shift, max(0, squares))
+        size = cells.total(f"size_{i}") or size_of(total, max(0, squares))
         sizes.append((label, winsorize, size))
     return sizes

@@ -58,6 +58,7 @@ ADDED_COLUMNS = {
     **typed(date, "planned_end first_end"),
     **typed(float, "chance_to_win posterior_lift posterior_low posterior_high srm_segment_p_value quantile"),
     "triggered_share": float,
+    "is_rate": bool,
 }
 COLUMNS = FIRST_COLUMNS | ADDED_COLUMNS
 
@@ -121,10 +122,18 @@ class Readout(Table):
     """The stored overall rows of earlier days, oldest first."""
     input_sizes: Mapping[str, object] = field(default_factory=dict)
     """By metric, how much data it read. The results table keeps it, for a later run to notice a purge."""
+    enrolment: Sequence[Row] = ()
+    """The units of each day of assignment and variant. It is empty unless the strata are days."""
+    effect_by_time: Sequence[Row] | None = None
+    """The effect in each span of days since a unit's start. It is None unless it was asked for."""
 
     @property
     def running(self) -> bool:
         return bool(self.rows[0]["running"])
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.rows[0]["ended"])
 
     @property
     def alpha(self) -> float:

@@ -12,7 +12,7 @@ from cuped_sql.notes import Note, sentences
 from cuped_sql.readout import enrolment, rules
 from cuped_sql.readout.decision import decide
 from cuped_sql.readout.estimates import solved
-from cuped_sql.readout.facts import experiment_notes, metric_notes, tie_notes
+from cuped_sql.readout.facts import experiment_notes, is_rate, metric_notes, tie_notes
 from cuped_sql.readout.hashes import metric_hashes
 from cuped_sql.readout.looks import Look
 from cuped_sql.readout.split import sample_ratio, segment_sample_ratios, switcher_share, where_split_fails
@@ -47,6 +47,7 @@ def tabulate(
     days = enrolment.days_of_strata(experiment, measured)
     describe(row, experiment, look, enrolment.first_day(experiment, days))
     row.closed_share = np.array([enrolment.closed_share(cells) for cells in measured.cells])[row.metric_index]
+    row.is_rate = np.array([is_rate(cells) for cells in measured.cells])[row.metric_index]
     row.segment = _pick([OVERALL, *(column.label for column in plan.segments)], row.segment_index)
     row.control, row.variant = variants[0], _pick(variants, row.variant_index)
     row.assigned_control, row.assigned_treatment = int(assigned[0]), assigned[row.variant_index]

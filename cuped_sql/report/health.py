@@ -7,11 +7,12 @@ from cuped_sql.errors import counted, listed
 from cuped_sql.notes import ON_THE_EXPERIMENT, Note
 from cuped_sql.readout.rules import BALANCE_THRESHOLD, SRM_THRESHOLD
 from cuped_sql.readout.table import Readout, Row
-from cuped_sql.report.rounding import p_is, percent
+from cuped_sql.report.rounding import number, p_is, percent
 from cuped_sql.report.text import label
 from cuped_sql.spec import OVERALL
 
 MOST_NOTES = 20
+ON_THE_SPLIT = ("split_changed", "split_fails_on_days", "split_fails_in_strata", "split_fails_in_segment")
 
 
 class Check(NamedTuple):
@@ -45,7 +46,25 @@ def scope(results: Readout) -> str:
         sum(count for count, _ in results.split.values()), "cluster" if counts_clusters else "unit"
     )
     as_of = f" as of {first['as_of']}" if first["as_of"] else ""
-    return size + as_of + (", still running" if results.running else "")
+    return size + as_of + ("" if results.ended else ", still running")
+
+
+def triggered(results: Readout) -> str:
+    share = results.rows[0]["triggered_share"]
+    if share is None:
+        return ""
+    return f"Only the units that reached the change count: {number(100 * share)}% of those assigned."
+
+
+def places_of_split(results: Readout) -> list[Note]:
+    """Where a failed split lies."""
+    return [note for note in results.notes[0] if note.code in ON_THE_SPLIT]
+
+
+def split_in_segment(row: Row) -> str:
+    p_value = row["srm_segment_p_value"]
+    is_off = p_value is not None and p_value < SRM_THRESHOLD
+    return f"The split is off here ({p_is(p_value, SRM_THRESHOLD)})." if is_off else ""
 
 
 def split(results: Readout) -> list[tuple[str, str, str, str]]:
@@ -71,7 +90,9 @@ def left_out(results: Readout) -> list[Remark]:
             if note.code in ("dropped", "open_windows"):
                 dropped.setdefault(note.sentence, (note, {}))[1][row["metric"]] = None
     on_metrics = [Remark(note, list(metrics)) for note, metrics in dropped.values()]
-    return [*(Remark(note, []) for note in experiment_notes(results)), *on_metrics]
+    shown_elsewhere = (*ON_THE_SPLIT, "triggered")
+    shared = [Remark(note, []) for note in experiment_notes(results) if note.code not in shown_elsewhere]
+    return shared + on_metrics
 
 
 def remarks(

@@ -12,12 +12,11 @@ from ruamel.yaml import YAML
 
 from cuped_sql import clock
 from cuped_sql.readout.table import Readout, grouped
-from cuped_sql.report import health, index, markup, plots, verdicts, wording
+from cuped_sql.report import decisions, enrolment, health, index, markup, plots, spans, verdicts, wording
 from cuped_sql.report.entries import Entry
 from cuped_sql.report.outline import outline
-from cuped_sql.report.rates import rates
 from cuped_sql.report.text import label
-from cuped_sql.report.timeline import planned_end, timeline
+from cuped_sql.report.timeline import timeline
 from cuped_sql.spec import Experiment
 from cuped_sql.version import __version__
 
@@ -30,7 +29,7 @@ def page(results: Sequence[Readout | Entry]) -> str:
     reports = [
         _report(entry, SEGMENT_ROWS // len(entries), f"e{number}") for number, entry in enumerate(entries, 1)
     ]
-    reports.sort(key=lambda report: index.urgency(report["flags"]))
+    reports.sort(key=lambda report: index.urgency(report["entry"]))
     return _templates().get_template("page.html").render(reports=reports, made=clock.now())
 
 
@@ -51,11 +50,15 @@ def _report(entry: Entry, budget: int, anchor: str | None) -> dict[str, Any]:
     }
     if results is None:
         return report
-    sections, end = outline(results, budget, rates(results)), planned_end(results)
+    sections, end = outline(results, budget, in_points=True), results.rows[0]["planned_end"]
     history = grouped(results.history, lambda row: (row["metric"], row["variant"]))
     overall = {(each.row["metric"], each.row["variant"]): each for part in sections for each in part.overall}
     return report | {
         "sections": sections,
+        "numbers": {section.metric: number for number, section in enumerate(sections, 1)},
+        "decisions": decisions.decisions(results),
+        "enrolment": enrolment.chart(results.enrolment),
+        "spans": spans.plots(results),
         "checks": health.checks(results),
         "rules": verdicts.ground_rules(results),
         "planned_end": end,
@@ -95,5 +98,5 @@ def _templates() -> Environment:
     )
     environment.filters.update(code=markup.code, names=markup.names, label=label)
     environment.globals.update(health=health, index=index, plots=plots, verdicts=verdicts, wording=wording)
-    environment.globals["version"] = __version__
+    environment.globals.update(decisions=decisions, version=__version__)
     return environment

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from cuped_sql.errors import counted, listed
 from cuped_sql.readout.table import Readout
 from cuped_sql.report import health, wording
+from cuped_sql.report.decisions import Decision, decisions
 from cuped_sql.report.entries import Entry
 from cuped_sql.report.markup import inline
 from cuped_sql.report.outline import CALLS
@@ -16,7 +17,17 @@ from cuped_sql.report.verdicts import MEANINGS
 from cuped_sql.spec import OVERALL
 
 # The states that call for attention, most pressing first.
-URGENCY = ("failed", "withheld", "worse", "incomplete", "better")
+URGENCY = (
+    "failed",
+    "invalid",
+    "withheld",
+    "do not ship",
+    "ship",
+    "worse",
+    "inconclusive",
+    "incomplete",
+    "better",
+)
 
 
 class Flag(NamedTuple):
@@ -35,12 +46,17 @@ def flags(entry: Entry) -> list[Flag]:
     return sorted(found + _tally(entry.results) + _segments(entry.results), key=_rank)
 
 
-def urgency(found: list[Flag]) -> int:
+def decided(entry: Entry) -> list[Decision]:
+    """The most pressing first. Like verdicts, they are left out where they are out of date."""
+    return [] if entry.results is None or entry.has_failed else sorted(decisions(entry.results), key=_rank)
+
+
+def urgency(entry: Entry) -> int:
     """0 for an experiment that belongs at the top."""
-    return min(map(_rank, found), default=len(URGENCY))
+    return min([*map(_rank, flags(entry)), *map(_rank, decided(entry))], default=len(URGENCY))
 
 
-def _rank(flag: Flag) -> int:
+def _rank(flag: Flag | Decision) -> int:
     return URGENCY.index(flag.state) if flag.state in URGENCY else len(URGENCY)
 
 

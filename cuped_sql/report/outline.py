@@ -1,13 +1,12 @@
 """Findings grouped by metric and segment, and cut to a size that can be read."""
 
 from collections import Counter
-from collections.abc import Container
 from dataclasses import dataclass
 
 from cuped_sql.errors import counted
 from cuped_sql.readout.table import Readout, grouped
-from cuped_sql.report.rounding import p_is
-from cuped_sql.report.verdicts import Finding
+from cuped_sql.report.rounding import p_is, percentile
+from cuped_sql.report.verdicts import ROLES, Finding
 from cuped_sql.spec import OVERALL
 
 FEWEST_VALUES, MOST_VALUES = 3, 30
@@ -46,14 +45,23 @@ class Section:
     breakdowns: list[Breakdown]
 
     @property
+    def role(self) -> str:
+        return str(self.overall[0].row["role"])
+
+    @property
+    def percentile(self) -> str:
+        quantile = self.overall[0].row["quantile"]
+        return percentile(quantile) if quantile else ""
+
+    @property
     def findings(self) -> list[Finding]:
         return self.overall + [each for part in self.breakdowns for each in part.shown]
 
 
-def outline(results: Readout, budget: int, rates: Container[str] = ()) -> list[Section]:
-    """A section per metric. The breakdowns share `budget` rows. `rates` are shown in percent."""
+def outline(results: Readout, budget: int, in_points: bool = False) -> list[Section]:
+    """A section per metric, by role. The breakdowns share `budget` rows. `in_points` applies to rates."""
     findings = [
-        Finding(results, row, notes, row["metric"] in rates)
+        Finding(results, row, notes, in_points and bool(row["is_rate"]))
         for row, notes in zip(results.rows, results.notes, strict=True)
     ]
     groups = grouped(findings, lambda each: (each.row["metric"], each.row["segment"], each.row["variant"]))
@@ -67,7 +75,7 @@ def outline(results: Readout, budget: int, rates: Container[str] = ()) -> list[S
         chosen = _chosen(group, limit, overall)
         breakdown = Breakdown(segment, variant, *chosen, *_heterogeneity(results, group))
         sections[metric].breakdowns.append(breakdown)
-    return list(sections.values())
+    return sorted(sections.values(), key=lambda section: list(ROLES).index(section.role))
 
 
 def _chosen(group: list[Finding], limit: int, overall: str) -> tuple[list[Finding], str]:

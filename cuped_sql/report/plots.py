@@ -84,6 +84,25 @@ def unadjusted(finding: Finding) -> Interval | None:
     return interval.times(finding.factor)
 
 
+def guarded(finding: Finding) -> Interval | None:
+    """A guardrail's lift in percent, out to the end that its verdict rests on."""
+    row, ends = finding.row, finding.lift_interval
+    if row["worst_lift"] is None or not ends:
+        return None
+    low, high = (row["worst_lift"], ends[1]) if row["better"] == "higher" else (ends[0], row["worst_lift"])
+    return Interval(low, row["rel_estimate"], high).times(100)
+
+
+def margin(finding: Finding) -> float:
+    """The worst lift that is tolerated, in percent."""
+    return float(finding.row["margin"]) * (-100 if finding.row["better"] == "higher" else 100)
+
+
+def margin_scale(findings: Sequence[Finding]) -> Scale:
+    limit = margin(findings[0])
+    return Scale.around([*map(guarded, findings), Interval(limit, limit, limit)])
+
+
 def both(findings: Sequence[Finding]) -> list[Interval | None]:
     return [*map(adjusted, findings), *map(unadjusted, findings)]
 

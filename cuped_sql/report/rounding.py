@@ -38,6 +38,17 @@ def percent(fraction: float, digits: int = 0) -> str:
     return f"{fraction:z,.{digits}%}"
 
 
+def share(fraction: float) -> str:
+    """A fraction that someone chose, in percent and with all its digits."""
+    return f"{100 * fraction:g}%"
+
+
+def percentile(quantile: float) -> str:
+    rank = f"{100 * quantile:g}"
+    ending = "th" if rank[-2:-1] == "1" else {"1": "st", "2": "nd", "3": "rd"}.get(rank[-1], "th")
+    return "median" if rank == "50" else f"{rank}{ending} percentile"
+
+
 def probability(p_value: float, threshold: float) -> str:
     """Two digits, or as many more as keep a p-value on its own side of `threshold`."""
     floor = min(threshold, 0.001)

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from cuped_sql.errors import listed
 from cuped_sql.readout.table import Readout, Row, Table
-from cuped_sql.report import health, plots, verdicts
+from cuped_sql.report import decisions, health, plots, verdicts
 from cuped_sql.report.outline import Section, outline
 from cuped_sql.report.rounding import bound, number, percent
 from cuped_sql.report.text import label, one_line
@@ -27,6 +27,9 @@ STYLES = {
     "failed": "bold red",
     "safe": "cyan",
     "withheld": "bold yellow",
+    "ship": "bold green",
+    "do not ship": "bold red",
+    "invalid": "bold yellow",
 }
 SEGMENT_ROWS = 300
 GAP = "  "
@@ -104,6 +107,11 @@ def render(table: Table, width: int | None = None, color: bool = False) -> str:
 
 def _results(results: Readout, screen: Screen) -> Iterator[str]:
     yield from screen.wrap(f"{results.experiment.name}: {health.scope(results)}", BOLD)
+    if decided := decisions.decisions(results):
+        yield ""
+        for variant, state, reason in decided:
+            yield from screen.items([f'"{label(variant)}": {reason}'], STYLES.get(state, BOLD))
+        yield ""
     control = results.rows[0]["control"]
     sizes = [
         f'{count:,} in "{name}"' + (" (control)" if name == control else "")
@@ -120,8 +128,7 @@ def _results(results: Readout, screen: Screen) -> Iterator[str]:
     [header] = layout.line("", {title: title for title in layout.widths}, "Verdict")
     yield from ["", screen.paint(header, DIM)]
     for section in sections:
-        lower = section.overall[0].row["better"] == "lower"
-        yield from screen.wrap(f"{section.metric} (lower is better)" if lower else section.metric, BOLD)
+        yield from screen.wrap(_title(section), BOLD)
         yield from _section(section, layout, screen)
     remarks = ["Saved is the share of the variance that CUPED removed."] if "Saved" in layout.widths else []
     remarks += verdicts.ground_rules(results)
@@ -134,6 +141,13 @@ def _results(results: Readout, screen: Screen) -> Iterator[str]:
     yield from ["", *footer] if footer else []
 
 
+def _title(section: Section) -> str:
+    role = "" if section.role == "secondary" else section.role
+    direction = "lower is better" if section.overall[0].row["better"] == "lower" else ""
+    traits = ", ".join(filter(None, [role, section.percentile, direction]))
+    return f"{section.metric} ({traits})" if traits else section.metric
+
+
 def _section(section: Section, layout: Layout, screen: Screen) -> Iterator[str]:
     for each in section.overall:
         yield from layout.entry(each)
@@ -143,12 +157,17 @@ def _section(section: Section, layout: Layout, screen: Screen) -> Iterator[str]:
             yield from screen.wrap(each.caveat, DIM, indent=2)
         if each.has_no_time_left:
             yield from screen.wrap("The keys are end and post_days, or unfinished: include.", DIM, indent=2)
+        for words in decisions.against_margin, decisions.time_needed, decisions.with_prior:
+            if text := words(each):
+                yield from screen.wrap(text, DIM, indent=2)
     for part in section.breakdowns:
         yield from screen.wrap(f"{part.variant} by {part.segment}. {part.heterogeneity}", indent=2)
         for each in part.shown:
             yield from layout.entry(each)
             if each.verdict == "no estimate" and each.row["status"] != "waiting":
                 yield from screen.wrap(each.caveat, DIM, indent=6)
+            if text := health.split_in_segment(each.row):
+                yield from screen.wrap(text, DIM, indent=6)
         if part.omitted:
             yield from screen.wrap(part.omitted, DIM, indent=4)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from cuped_sql.readout.table import Readout, Row
+from cuped_sql.readout.table import Row
 from cuped_sql.report.plots import Interval, Scale, Tick
 
 MOST_DAYS = 40
@@ -27,11 +27,6 @@ class Timeline:
     years: str
     end_at: float | None
     """The position of the planned end, if it is on the axis."""
-
-
-def planned_end(results: Readout) -> date | None:
-    end = getattr(results.experiment.source, "end", None)
-    return date.fromisoformat(end) if end else None
 
 
 def timeline(rows: Sequence[Row], end: date | None = None, factor: float = 1) -> Timeline | None:
@@ -62,13 +57,13 @@ def timeline(rows: Sequence[Row], end: date | None = None, factor: float = 1) ->
         last,
         line=" ".join(line),
         band=" ".join(high + low[::-1]),
-        dates=_dates(first, span.days),
+        dates=date_ticks(first, span.days),
         years=str(first.year) if first.year == edge.year else f"{first.year} to {edge.year}",
         end_at=round(100 * (end - first) / span, 1) if end else None,
     )
 
 
-def _dates(first: date, span: int) -> list[Tick]:
+def date_ticks(first: date, span: int) -> list[Tick]:
     weeks = span // (7 * MOST_TICKS) + 1
     step = next((step for step in STEPS if span // step < MOST_TICKS), 7 * weeks)
     offsets = range(0, span + 1, step)
@@ -76,5 +71,5 @@ def _dates(first: date, span: int) -> list[Tick]:
     for index, offset in enumerate(offsets):
         day = first + timedelta(offset)
         is_minor = len(offsets) > MOST_NARROW_TICKS and index % 2 == 1
-        ticks.append(Tick(round(100 * offset / span, 1), f"{day.day} {day:%b}", is_minor))
+        ticks.append(Tick(round(100 * offset / max(1, span), 1), f"{day.day} {day:%b}", is_minor))
     return ticks

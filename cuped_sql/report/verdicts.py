@@ -1,5 +1,6 @@
 """Each result row's verdict in words. The terminal and the page both take theirs from here."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ NEGLIGIBLE_SAVING = 0.005
 NEARLY_ALL = 0.99
 POINTS = "percentage points"
 CORRECTIONS = {"holm": "Holm", "bh": "Benjamini-Hochberg", "bonferroni": "Bonferroni"}
+ROLES = {"primary": "Primary metrics", "guardrail": "Guardrails", "secondary": "Other metrics"}
 STATUSES = {
     "waiting": "Too few units have a finished window yet.",
     "no_control": "There are no control units to compare with.",
@@ -32,7 +34,7 @@ MEANINGS = {
     "better": "the metric moved the way you want, by more than chance explains",
     "worse": "the metric moved the wrong way, by more than chance explains",
     "safe": "the data rule out a loss beyond the limit agreed for this guardrail",
-    "borderline": "the interval excludes zero, but with this many comparisons it could be chance",
+    "borderline": "the interval excludes zero, but with this many comparisons or looks it could be chance",
     "unclear": "the effect may lie either side of zero; the interval rules out only what is outside it",
     "withheld": "a check of the data failed, so do not use the numbers",
     "no estimate": "the data cannot give one",
@@ -48,6 +50,10 @@ class Finding:
     notes: Sequence[Note]
     is_rate: bool = False
     """Whether to show its means in percent, and its effects in percentage points."""
+
+    @property
+    def is_usable(self) -> bool:
+        return self.verdict not in ("withheld", "no estimate")
 
     @property
     def factor(self) -> int:
@@ -68,7 +74,7 @@ class Finding:
         return self._ends("")
 
     @property
-    def _lift_interval(self) -> tuple[float, float] | None:
+    def lift_interval(self) -> tuple[float, float] | None:
         return self._ends("rel_")
 
     def _ends(self, prefix: str) -> tuple[float, float] | None:
@@ -105,11 +111,39 @@ class Finding:
 
     @property
     def lift_range(self) -> str:
-        return " to ".join(bound(100 * end, self._lift_error) + "%" for end in self._lift_interval or ())
+        return " to ".join(bound(100 * end, self._lift_error) + "%" for end in self.lift_interval or ())
+
+    @property
+    def change(self) -> str:
+        """The effect in one figure. A guardrail's margin is a lift, even that of a rate."""
+        return self.lift if self._is_told_as_lift else self.effect
+
+    @property
+    def change_range(self) -> str:
+        return self.lift_range if self._is_told_as_lift else self.effect_range
+
+    @property
+    def _is_told_as_lift(self) -> bool:
+        return bool(self.lift) and (not self.is_rate or self.row["margin"] is not None)
+
+    @property
+    def worst_lift(self) -> str:
+        """It has the digits that keep it on its own side of the margin."""
+        worst, margin = self.row["worst_lift"], self.row["margin"]
+        gap = 100 * abs(abs(worst) - margin)
+        return bound(100 * worst, min(self._lift_error or gap, 10 * gap)) + "%"
+
+    @property
+    def shrunk_lift(self) -> str:
+        if self.row["posterior_lift"] is None or not self.is_usable:
+            return ""
+        columns = "posterior_lift", "posterior_low", "posterior_high"
+        lift, low, high = (number(100 * self.row[name], self._lift_error, "+") for name in columns)
+        return f"{lift}% ({low}% to {high}%)"
 
     @property
     def p_text(self) -> str:
-        return probability(self.p_value, self.results.alpha) if self.row["status"] == "ok" else ""
+        return probability(self.p_value, self.row["verdict_alpha"]) if self.row["status"] == "ok" else ""
 
     @property
     def size(self) -> str:
@@ -148,15 +182,25 @@ class Finding:
             case "unclear":
                 (_, fall), (_, rise) = self._sizes()
                 fall, rise = self._in_points(fall, POINTS), self._in_points(rise, "points")
-                start = "So far the" if self.results.running else "The"
+                start = "The" if self.row["ended"] else "So far the"
                 return f"{start} data rule out a fall of more than {fall} or a rise of more than {rise}."
             case "borderline":
-                move, comparisons = "rise" if self.row["estimate"] > 0 else "fall", self.row["comparisons"]
-                return (
-                    f"The interval alone shows a {move} of {self.span}, but with {comparisons:,} "
-                    f"comparisons it could be chance (corrected {p_is(self.p_value, self.results.alpha)})."
-                )
+                move = "rise" if self.row["estimate"] > 0 else "fall"
+                return f"The interval alone shows a {move} of {self.span}, but {self._doubt}."
         return ""
+
+    @property
+    def _doubt(self) -> str:
+        """Why a borderline verdict is no call."""
+        row, evidence = self.row, p_is(self.p_value, self.row["verdict_alpha"])
+        causes = []
+        if row["correction"] in CORRECTIONS and row["comparisons"] > 1:
+            causes.append(f"with {row['comparisons']:,} comparisons")
+            evidence = f"corrected {evidence}"
+        if _follows_looks(row):
+            causes.append("after the earlier looks at the results")
+            evidence += f", and it takes less than {_level(row['verdict_alpha'], self.p_value)}"
+        return f"{' and '.join(causes)} it could be chance ({evidence})".lstrip()
 
     @property
     def saving(self) -> str:
@@ -190,16 +234,16 @@ class Finding:
     @property
     def _speaks_of_lift(self) -> bool:
         """A percentage of a rate would be taken for percentage points."""
-        return self._lift_interval is not None and not self.is_rate
+        return self.lift_interval is not None and not self.is_rate
 
     def _in_points(self, text: str, unit: str = "pp") -> str:
         return f"{text} {unit}" if text and self.is_rate else text
 
     def _sizes(self) -> list[tuple[float, str]]:
         """How far from zero each end of the interval is, as a lift where there is one."""
-        if self._lift_interval and self._speaks_of_lift:
+        if self.lift_interval and self._speaks_of_lift:
             return [
-                (abs(end), bound(abs(100 * end), self._lift_error, "") + "%") for end in self._lift_interval
+                (abs(end), bound(abs(100 * end), self._lift_error, "") + "%") for end in self.lift_interval
             ]
         return [(abs(end), bound(abs(self.factor * end), self._error, "")) for end in self.interval or ()]
 
@@ -208,19 +252,37 @@ def interval_name(results: Readout) -> str:
     return f"{100 * results.rows[0]['conf_level']:.10g}% interval"
 
 
+def _follows_looks(row: Row) -> bool:
+    return not math.isclose(row["verdict_alpha"], 1 - row["conf_level"], rel_tol=1e-6)
+
+
+def _level(verdict_alpha: float, p_value: float) -> str:
+    """With the digits that keep it at or below a p-value that missed it."""
+    texts = (f"{verdict_alpha:.{digits}g}" for digits in range(2, 18))
+    return next(text for text in texts if float(text) <= p_value)
+
+
 def ground_rules(results: Readout) -> list[str]:
     """How this experiment's verdicts were reached, where a reader would not assume it."""
-    rules, comparisons = [], results.rows[0]["comparisons"]
+    rules, overall = [], [row for row in results.rows if row["segment"] == OVERALL]
     if results.running:
+        cause = "The end date was set or moved late" if results.ended else "The experiment is still running"
         rules.append(
-            "The experiment is still running, so intervals and p-values are always valid: "
+            f"{cause}, so intervals and p-values are always valid: "
             "wider than final ones, and safe to check every day."
         )
-    name = CORRECTIONS.get(results.rows[0]["correction"])
-    if name and comparisons > 1:
-        rules.append(
-            f"Verdicts and p-values allow for {comparisons:,} comparisons ({name}); intervals do not."
-        )
-    if name and any(row["segment"] != OVERALL for row in results.rows):
+    if levels := [row["verdict_alpha"] for row in overall if _follows_looks(row)]:
+        level = f"about {min(levels):.2g}"
+        rules.append(f"Results were looked at before the end, so a verdict takes a p-value below {level}.")
+    name = CORRECTIONS.get(overall[0]["correction"])
+    counts = {row["role"]: row["comparisons"] for row in overall}
+    families = [
+        f"{counts[role]:,} comparisons" + (f" of {words.lower()}" if len(counts) > 1 else "")
+        for role, words in ROLES.items()
+        if counts.get(role, 0) > 1
+    ]
+    if name and families:
+        rules.append(f"Verdicts and p-values allow for {' and '.join(families)} ({name}); intervals do not.")
+    if name and len(overall) < len(results.rows):
         rules.append(f"Segment verdicts allow for the number of segment comparisons ({name}).")
     return rules

@@ -11,7 +11,7 @@ from cuped_sql.readout.table import Readout
 from cuped_sql.report.markup import inline
 from cuped_sql.report.text import label
 from cuped_sql.report.verdicts import CAUSES, Finding, interval_name
-from cuped_sql.spec import OVERALL
+from cuped_sql.spec import OVERALL, RawSource
 
 # By the codes of notes.py. A note that is not here keeps its own sentence.
 NOTES = {
@@ -33,6 +33,11 @@ NOTES = {
     "split, units still being measured or lopsided data",
     "split_changed": "the split between variants is not the same throughout, and changes most at {stratum}",
     "split_fails_in_strata": "the split is off among the units in {strata}",
+    "split_fails_on_days": "the split is off among the units that joined on {days}",
+    "split_fails_in_segment": "the split is off where {segment} is {values}",
+    "end_added": "the end date was set after results had been seen, so the stricter daily test still applies",
+    "end_moved": "the end date was {day} when results were first seen, so the stricter daily test still "
+    "applies",
     "one_variant_strata": "{units:#unit} add nothing, as all who joined alongside them got the same variant",
     "dropped": "{rows:#row} left out, with no value recorded",
     "open_windows": "{units:#unit} left out, not yet measured for the full time",
@@ -50,6 +55,7 @@ NOTES = {
     "quantile_rounded": "the values are recorded in steps of {step:.6g}, which the estimate allows for",
     "quantile_atom": "many values equal this percentile, so its interval is a cautious one",
     "quantile_gap": "few values lie on one side of this percentile, so its interval is a cautious one",
+    "mde_out_of_reach": "too few units will have joined to detect the lift that this experiment looks for",
     "no_lift": "there is no lift in percent, as the control is too close to 0",
 }
 NOT_TESTED = {
@@ -83,11 +89,12 @@ def sentence(finding: Finding) -> Markup:
     """The whole finding in words, for a reader who skips the numbers."""
     variant, metric = inline(label(finding.row["variant"])), inline(finding.row["metric"])
     interval = interval_name(finding.results)
+    if finding.verdict == "unclear" and finding.row["margin"]:
+        return Markup('"{}" is not shown to be safe for {}.').format(variant, metric)
     if finding.verdict == "unclear":
         return Markup('"{}" may have raised or lowered {}. {}').format(variant, metric, finding.caveat)
     if finding.verdict == "safe":
-        template = Markup('"{}" is safe for {}: the data rule out a loss beyond the agreed limit ({}: {}).')
-        return template.format(variant, metric, interval, finding.lift_range or finding.effect_range)
+        return Markup('"{}" is safe for {}.').format(variant, metric)
     if finding.verdict == "withheld":
         return inline(f"Do not use these numbers: {CAUSES[finding.row['withheld_because']]}.")
     if finding.caveat:
@@ -116,3 +123,32 @@ def no_timeline(results: Readout, metric: str | None = None) -> str:
             "No plot over time, as this report has no earlier day with the metrics as they are now defined."
         )
     return "No plot over time, as this experiment's results are not saved from day to day."
+
+
+def start(results: Readout) -> str:
+    """What a unit's days are counted from."""
+    return "assignment" if results.rows[0]["triggered_share"] is None else "reaching the change"
+
+
+def no_enrolment(results: Readout) -> str:
+    if results.experiment.strata is not None:
+        return "No plot of units by day, as this analysis does not group units by the day they joined."
+    if results.stored and isinstance(results.experiment.source, RawSource):
+        return "No plot of units by day, as these final results were saved without it."
+    return "No plot of units by day, as the data does not say when each unit joined."
+
+
+def no_spans(results: Readout) -> str:
+    """Empty if there are some. Only here does the page name a flag, for the reader to pass on."""
+    missing = f"No plot by time since {start(results)}"
+    if results.effect_by_time:
+        return ""
+    if not isinstance(results.experiment.source, RawSource):
+        return f"{missing}, as that takes the times of single events."
+    if results.effect_by_time is not None:
+        return f"{missing}, as no metric can be split into two finished spans of days."
+    if results.stored:
+        remedy = "If the tables still hold the data, a run with --restate and --html adds it."
+        return f"{missing}, as these final results were saved without it. {remedy}"
+    remedy = "To get it, run with --html, or in Python with effect_by_time=True."
+    return f"{missing}. {remedy} If that was done, the log says why it failed."

@@ -10,6 +10,6 @@ HERE = Path(__file__).parent
 
 with duckdb.connect(HERE / "shop.duckdb") as connection:
     connection.execute((HERE / "tables.sql").read_text())
-    run = cs.run(HERE / "checkout.yml", connection, start="2026-03-22")
+    run = cs.run(HERE / "checkout.yml", connection, start="2026-03-22", effect_by_time=True)
 
 print(run.results[-1])

@@ -157,7 +157,7 @@ def test_the_installed_command_shows_no_traceback():
 def test_the_demo_says_which_data_is_real():
     done = run("demo")
     assert done.exit_code == 0
-    assert_says(done.stdout, "Real data", "LaLonde", "Generated data")
+    assert_says(done.stdout, "Real data", "LaLonde", "Generated data", "Ship: revenue improved")
 
 
 def test_the_demo_analyses_the_real_data_and_shows_cuped_at_work():
@@ -165,6 +165,11 @@ def test_the_demo_analyses_the_real_data_and_shows_cuped_at_work():
     assert_row(real, estimate=1750.150921, std_error=670.255758)
     assert "generated" in generated["experiment"]
     assert generated["std_error"] < 0.7 * generated["std_error_unadjusted"]
+
+
+def test_the_demos_page_shows_the_effect_by_time():
+    assert run("demo --html demo.html").exit_code == 0
+    assert "By time since assignment" in Path("demo.html").read_text(encoding="utf-8")
 
 
 def test_repeated_ids_need_a_unit_or_cluster():

@@ -73,6 +73,8 @@ def results(*rows, better="higher", spec=None, running=False, notes=(), **given)
     vars(columns).update(assigned_control=50_000, assigned_treatment=50_000, se_type="auto")
     vars(columns).update(switcher_share=0, stalled_on="")
     vars(columns).update(verdict_alpha=experiment.alpha, ended=not running)
+    end = experiment.source.end
+    columns.planned_end = datetime.date.fromisoformat(end) if end else None
     columns.srm_p_value = np.full(len(rows), np.fmin.reduce(columns.srm_p_value))
     chosen = columns.p_value_adj
     rules.correct(columns)

@@ -1,13 +1,17 @@
-"""A generated shop experiment. `python -m tests.report.picture` redraws docs/report.png from it."""
+"""Generated shop experiments. `python -m tests.report.picture` redraws docs/report.png from one."""
 
 import shutil
-from dataclasses import replace
 
+import duckdb
 import numpy as np
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
 import cuped_sql as cs
+from cuped_sql.cli.demo import SHOP
+from cuped_sql.jobs.outcomes import entries
+from cuped_sql.report.html import page
+from cuped_sql.warehouse import macros
 from tests.report.test_browser import OFFLINE
 
 
@@ -38,19 +42,20 @@ def shop(frame, **changes):
     return cs.Experiment.from_dict(spec | changes)
 
 
-def two_weeks(frame):
-    """The last day's results, with the earlier days as their history."""
-    *earlier, last = (
-        cs.analyze(shop(frame[: len(frame) * day // 14]), as_of=f"2026-03-{day:02}") for day in range(1, 15)
-    )
-    return replace(last, history=[row for day in earlier for row in day if row["segment"] == "all"])
+def demo_page():
+    """The demo's shop, analysed on each day of its last two weeks."""
+    experiment = cs.Experiment.from_dict(SHOP | {"name": "Checkout test (generated data)"})
+    with duckdb.connect() as connection:
+        connection.execute(macros.demo_shop())
+        run = cs.run(experiment, connection, start="2026-03-08", effect_by_time=True)
+    return page(entries(run, {experiment.name: experiment.name}))
 
 
 if __name__ == "__main__":
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE).new_page()
-        tab.set_content(two_weeks(shoppers()).to_html())
+        tab.set_content(demo_page())
         tab.set_viewport_size({"width": 1100, "height": 800})
-        card = tab.locator(".metric").bounding_box()
-        tab.set_viewport_size({"width": 1100, "height": round(card["y"] + card["height"]) + 20})
+        card = tab.locator(".metric").first.bounding_box()
+        tab.set_viewport_size({"width": 1100, "height": round(card["y"] + card["height"]) + 12})
         tab.screenshot(path="docs/report.png")

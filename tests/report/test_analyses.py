@@ -54,7 +54,7 @@ def test_the_plan_is_found_under_the_datas_spelling_and_keeps_an_empty_variant()
     frame = pd.DataFrame({"variant": [0.0, 1.0] * 50, "revenue": range(100)})
     changes = {"control": 0, "allocation": {0: 1, 1: 1, 2: 2}, "metrics": {"revenue": {}}, "segments": []}
     text = page_text(cs.analyze(shop(frame, **changes)))
-    assert re.search(r"Plan \S+ 50 50.0% 25.0% \S+ 50 50.0% 25.0% 2 0 0.0% 50.0% Balance", text)
+    assert re.search(r"Plan \S+ 50 50.0% 25.0% \S+ 50 50.0% 25.0% 2 0 0.0% 50.0% No plot", text)
     assert "1 withheld" in text
 
 

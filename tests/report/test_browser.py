@@ -4,14 +4,16 @@ import io
 import re
 import shutil
 import unicodedata
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from cuped_sql.notes import Note
 from cuped_sql.report.html import page
-from tests.report.made import crowded, failed, grid, results, row
-from tests.report.scenes import VARIANTS, judged, seven
+from tests.readout.logs import broken_split
+from tests.report.made import TODAY, crowded, failed, grid, results, row
+from tests.report.scenes import VARIANTS, decided, decisions, judged, seven
 
 OFFLINE = [
     "--disable-background-networking",
@@ -97,6 +99,8 @@ REPORTS = {
     "one metric": lambda: [grid(["revenue"], ["new"], ["US", "DE"], days=14, sql=["select 1" + ", 1" * 200])],
     "crowded": lambda: [crowded()],
     "seven": seven,
+    "decisions": decisions,
+    "broken split": lambda: [broken_split()],
     "small numbers": lambda: [results(row(size, size / 3, 100 * size)) for size in (-2e-4, 3e-4, 7e-4, -9e3)],
     "safe": lambda: [judged(results(row(0.1)), "safe")],
     "several": lambda: [
@@ -224,6 +228,56 @@ def test_a_pdf_has_every_plot_in_few_pages(show, paper):
     assert len(pages) <= 12
 
 
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_each_decision_is_on_the_first_screen_and_leads_to_its_metrics(show, width):
+    tab = show(decided({"bad": -0.1, "good": 0.1}).to_html())
+    tab.set_viewport_size({"width": width, "height": 800})
+    assert [each.split() for each in tab.locator(".decision h3").all_inner_texts()] == [
+        ["bad", "do", "not", "ship"],
+        ["good", "ship"],
+    ]
+    assert tab.locator(".decision .reason").last.bounding_box()["y"] < 700
+    headings = ["Health", "Results", "Primary metrics", "Guardrails", "Other metrics", "Method"]
+    assert tab.locator("h2").all_text_contents() == headings
+    tab.locator(".decision").last.get_by_role("link", name="latency").click()
+    assert tab.locator(":target h3").inner_text().startswith("latency")
+
+
+def test_the_index_gives_each_decision_and_sorts_by_them(show):
+    tab = show(page(decisions()))
+    order = ["broken", "mixed", "winner", "flat", "no roles", "too early"]
+    assert tab.locator("nav a").all_inner_texts() == order
+    shown = [
+        "invalid new",
+        "do not ship bad",
+        "ship good",
+        "ship new",
+        "inconclusive new",
+        "keep running new",
+    ]
+    assert tab.locator("nav .decided").all_inner_texts() == shown
+    marks = "all => all.map(e => getComputedStyle(e, '::before').content)"
+    assert len(set(tab.locator("nav .decided .badge").evaluate_all(marks))) == 5
+
+
+@pytest.mark.parametrize(("delay", "crosses"), [(0, False), (0.045, True)])
+def test_a_guardrails_bar_crosses_its_margin_unless_it_is_safe(show, delay, crosses):
+    tab = show(decided({"new": 0.1}, delay=delay).to_html())
+    bar, track = tab.locator(".guard line").bounding_box(), tab.locator(".guard .track")
+    margin = (
+        track.evaluate("e => parseFloat(getComputedStyle(e, '::after').left)") + track.bounding_box()["x"]
+    )
+    assert (bar["x"] + bar["width"] > margin) == crosses
+
+
+def test_a_failed_split_unfolds_the_units_by_day_and_a_pdf_has_the_diagnosis(show):
+    tab = show(broken_split().to_html())
+    assert tab.locator(".failed .stack").first.is_visible()
+    first, *rest = printed(tab, "A4")
+    assert first.index("Do not use these results") < first.index("Units that joined on each day")
+    assert "Days 8 to 14" in " ".join([first, *rest])
+
+
 def test_a_pdf_has_every_column_of_the_overview(show):
     variants = [f"variant{index}" for index in range(9)]
     rows = [row(0, metric=metric, variant=variant) for metric in "abcd" for variant in variants]
@@ -241,6 +295,10 @@ def test_names_stay_text(show):
     made = results(
         *rows, spec={"name": name}, notes=[Note("zero_filled", aggregate="min", column=name)], sql=[name]
     )
+    decision = {"decision": "ship", "decision_reason": name, "role": "primary"}
+    span = row(**names) | {"first_day": 1, "last_day": 1}
+    diagnosis = {"enrolment": [{"day": TODAY, "variant": name, "units": 5}], "effect_by_time": [span]}
+    made = replace(made, rows=[each | decision for each in made.rows], **diagnosis)
     tab = show(page([made, made]).replace("</main>", made._repr_html_() + "</main>"))
     assert tab.locator("#markup").count() == 0
     assert tab.locator("article h1").all_inner_texts() == [name.replace("\u202e", "\\u202e")] * 3

@@ -119,4 +119,4 @@ def test_a_missing_timeline_says_why(given, reason):
 def test_two_days_make_a_timeline():
     page = grid(["revenue"], ["new"], days=1).to_html()
     assert "Over time" in page
-    assert "No plot" not in page
+    assert "No plot over time" not in page

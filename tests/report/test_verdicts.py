@@ -6,7 +6,6 @@ import re
 import pytest
 
 from cuped_sql.notes import Note
-from cuped_sql.report.terminal import render
 from cuped_sql.report.verdicts import STATUSES
 from tests.report.made import failed, results, row
 from tests.report.scenes import judged, states
@@ -15,13 +14,6 @@ from tests.report.scenes import judged, states
 def page_text(made):
     body = made.to_html().partition("<main>")[2].partition("<h2>Method")[0]
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
-
-
-@pytest.fixture(
-    params=[page_text, lambda made: " ".join(render(made, 200).split())], ids=["page", "terminal"]
-)
-def read(request):
-    return request.param
 
 
 def verdicts(made, overall=True):

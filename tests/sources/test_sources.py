@@ -162,7 +162,7 @@ def test_the_columns_do_not_change_with_the_options(duck):
         conf_low_unadjusted conf_high_unadjusted balance_p_value_adj heterogeneity_p_value_adj
         heterogeneity_verdict withheld_because role decision decision_reason margin worst_lift verdict_alpha
         mde days_remaining ended planned_end first_end chance_to_win posterior_lift posterior_low
-        posterior_high srm_segment_p_value quantile triggered_share
+        posterior_high srm_segment_p_value quantile triggered_share is_rate
     """
     for spec in {"metrics": {"y": {}}}, GAPS | {"cluster": "store"}, {"segments": ["user_id"]}:
         assert {tuple(row) for row in analyze(duck, shop_table(duck), **spec)} == {tuple(columns.split())}

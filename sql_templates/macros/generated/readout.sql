@@ -150,7 +150,8 @@ select
   cast({% if method.has_prior %}posterior_lift + normal_critical * posterior_sd{% else %}{{ no_number }}{% endif %} as {{ d.types.double }}) as posterior_high,
   cast(srm_segment_p_value as {{ d.types.double }}) as srm_segment_p_value,
   cast(quantile as {{ d.types.double }}) as quantile,
-  cast(triggered_share as {{ d.types.double }}) as triggered_share
+  cast(triggered_share as {{ d.types.double }}) as triggered_share,
+  cast(is_rate as {{ d.types.boolean }}) as is_rate
 {%- if method.has_primary %},
   metric_index, family, fit, target, cause, margin_percent{% endif %}
 from cuped_readout_7
@@ -239,7 +240,8 @@ select
   posterior_high,
   srm_segment_p_value,
   quantile,
-  triggered_share
+  triggered_share,
+  is_rate
 from cuped_decision_2
 {%- endif %}
 {%- endmacro %}

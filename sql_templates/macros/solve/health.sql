@@ -41,6 +41,12 @@ cuped_totals as {{ d.step_hint }}(
     {{ total.format('capped_' ~ j) }} as capped_rows_{{ j }},
     {{ total.format('excess_' ~ j) }} / nullif({{ total.format('size_' ~ j) }}, 0) as capped_share_{{ j }},
   {%- endfor %}
+  {%- for j in shape.outcomes %}
+    {#- Zeros and ones are their own squares. Values that are plainly others are left alone, as they could overflow. #}
+    {%- set if_small = 'case when abs(shift_{0}) < 2 and product_{0}_{0} <= 9 * n then {1} else 1e30 end' %}
+    {{ total.format(if_small.format(j, 'sum_{0} + n * shift_{0}'.format(j))) }} as ones_{{ j }},
+    {{ total.format(if_small.format(j, 'product_{0}_{0} + (2 * shift_{0} - 1) * sum_{0} + n * shift_{0} * (shift_{0} - 1)'.format(j))) }} as surplus_{{ j }},
+  {%- endfor %}
   {%- for alias, sql in cuped_sql._split_counts(d, shape).items() %}
     {{ sql }} as {{ alias }},
   {%- endfor %}
@@ -96,6 +102,12 @@ cuped_checked as {{ d.step_hint }}(
   {%- if 'in_two' in shape.carried %}
     assigned as in_variants, arms as n_variants,
   {%- endif %}
+    case
+  {%- for j in shape.outcomes %}
+      when outcomes >= {{ j }} and not coalesce(ones_{{ j }} > 0.5 and 1e9 * abs(surplus_{{ j }}) < ones_{{ j }}, false) then 0
+  {%- endfor %}
+      else 1
+    end as zeros_and_ones,
     {{ notes.codes }} as note_codes
   from {{ cuped_sql._ranked_strata(d) if shape.stratified else 'cuped_split' }}
   where case

@@ -19,7 +19,7 @@
   {% set flags = {} %}
   {% for j in covariates %}{% do flags.update({numbers | length + loop.index: j}) %}{% endfor %}
   {% set stratified = plan.strata | length > 0 or plan.period is not none %}
-  {% set carried = ['metric_index, metric_name, segment_name, segment_level, control, mismatch, fault, notes, note_codes'] %}
+  {% set carried = ['metric_index, metric_name, segment_name, segment_level, control, mismatch, fault, notes, note_codes, zeros_and_ones'] %}
   {% for columns, needed in {
     'mismatch_df': method.planned,
     'split_statistic, split_df, split_stratum, later_notes, later_codes': stratified,

@@ -59,6 +59,7 @@ cuped_estimates as {{ d.step_hint }}(
   }.items() %}
     case when fault is null then {{ sql }} end as {{ name }},
   {%- endfor %}
+    fault is null and zeros_and_ones = 1 as is_rate,
     effect * unit_size as estimate,
     effect_error * unit_size as std_error,
     case when control_variance >= 0 then sqrt(control_variance) end * unit_size as control_error,
