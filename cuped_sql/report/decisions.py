@@ -47,12 +47,13 @@ def against_margin(finding: Finding) -> str:
 
 
 def time_needed(finding: Finding) -> str:
+    """Beside a verdict that is already in, it would read as a reason to wait."""
     row = finding.row
-    if (days := row["days_remaining"]) is None:
+    if (days := row["days_remaining"]) is None or finding.verdict in ("better", "worse", "safe"):
         return ""
     if not days:
         return f"There are now enough units to detect a lift of {share(row['mde'])}."
-    needed = f"About {counted(days, 'more day')} to detect a lift of {share(row['mde'])}"
+    needed = f"About {counted(days, 'day more')} to detect a lift of {share(row['mde'])}"
     is_late = row["as_of"] and row["planned_end"] and days > (row["planned_end"] - row["as_of"]).days
     return needed + (", which is past the planned end." if is_late else ".")
 

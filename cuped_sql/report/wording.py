@@ -125,6 +125,14 @@ def no_timeline(results: Readout, metric: str | None = None) -> str:
     return "No plot over time, as this experiment's results are not saved from day to day."
 
 
+def no_decision(results: Readout) -> str:
+    if results.decisions:
+        return ""
+    if results.stored:
+        return "No decision, as no metric was marked as primary when these final results were saved."
+    return "No decision, as no metric is marked as primary."
+
+
 def start(results: Readout) -> str:
     """What a unit's days are counted from."""
     return "assignment" if results.rows[0]["triggered_share"] is None else "reaching the change"

@@ -42,13 +42,17 @@ def test_a_worst_lift_is_not_rounded_onto_the_margin(read):
     ("days", "words"),
     [
         (0, "There are now enough units to detect a lift of 2%."),
-        (1, "About 1 more day to detect a lift of 2%."),
-        (6, "About 6 more days to detect a lift of 2%, which is past the planned end."),
+        (1, "About 1 day more to detect a lift of 2%."),
+        (6, "About 6 days more to detect a lift of 2%, which is past the planned end."),
     ],
 )
 def test_days_remaining(read, days, words):
     made = results(row(0, mde=0.02, days_remaining=days, as_of=TODAY), running=True)
     assert words in read(changed(made, planned_end=TODAY + datetime.timedelta(5)))
+
+
+def test_a_clear_verdict_gives_no_days_remaining(read):
+    assert "to detect" not in read(results(row(2, mde=0.02, days_remaining=9), running=True))
 
 
 def test_a_prior_gives_a_chance_that_is_never_certain_and_none_when_withheld(read):
