@@ -153,3 +153,17 @@ def test_a_final_result_without_spans_says_how_to_add_them(shop):
     [final] = cs.run(spec(**STORED), shop, effect_by_time=True).results
     assert "--restate and --html" in final.to_html()
     assert spans_of(cs.run(spec(**STORED), shop, restate=True, effect_by_time=True).results[0]) == SPANS
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"events": {"orders": {"table": "orders", "time": {"sql": "cast(placed as date)"}}}},
+        {"state": "totals"},
+        {"post_days": 14},
+    ],
+    ids=["dates", "state", "post_days"],
+)
+def test_other_kinds_of_source_get_spans(shop, source):
+    [results] = cs.run(spec(source, **STORED), shop, effect_by_time=True).results
+    assert spans_of(results) == SPANS
