@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from cuped_sql.errors import CupedError, SpecError
+from cuped_sql.errors import CupedError, DataError, SpecError
 from cuped_sql.moments.measured import from_stored, measure
 from cuped_sql.moments.plan import Plan, make_plan
 from cuped_sql.moments.stored import covariates_in, listed
@@ -77,7 +77,7 @@ def from_moments(
     measured = from_stored(replace(plan, running=source.running), rows, asked)
     look = Look.at(source, None, earlier_looks, is_open=False)
     enrolment = diagnosis.enrolment_rows(asked, measured)
-    return Results(experiment, *tabulate(asked, measured, (), source.as_of, look), enrolment=enrolment)
+    return Results(experiment, *tabulate(asked, measured, (), source.as_of, look, Marked()), enrolment=enrolment)
 
 
 def plan_without_rows(source: Source[Any], dialect: Dialect, warehouse: Warehouse | None) -> Plan:
@@ -103,7 +103,7 @@ def analyze_source(
         marked = _marked(warehouse, relation)
         look = Look.at(source, stored, earlier_looks, repeated_look or marked.running).told(marked)
         measured = measure(warehouse, replace(plan, running=not look.ended), relation, asked)
-        rows, notes = tabulate(asked, measured, relation.notes, source.last_day, look, marked.triggered_share)
+        rows, notes = tabulate(asked, measured, relation.notes, source.last_day, look, marked)
     sizes = {cells.metric.name: input_sizes(cells) for cells in measured.cells}
     sql, enrolment = (*relation.sent, *measured.sent), diagnosis.enrolment_rows(asked, measured)
     return Results(source.experiment, rows, notes, sql=sql, input_sizes=sizes, enrolment=enrolment)
@@ -131,7 +131,10 @@ def _marked(warehouse: Warehouse, relation: Relation) -> Marked:
     if not markers:
         return Marked()
     [[running, *others]] = warehouse.rows(warehouse.dialect.marked_query(relation.sql, markers))
-    return Marked(running == 1, *others)
+    marked = Marked(running == 1, *others)
+    if "triggered_share" in markers and marked.triggered_share is None:
+        raise DataError("source.trigger: no unit has met it yet. Check its where, or run again on a later day.")
+    return marked
 
 
 def comparing(experiment: Experiment) -> Experiment:

@@ -148,8 +148,14 @@ class History:
             remedy = RESTATE if is_rerun else f"To store {as_of} all the same, run with --restate."
             raise DataError(f"source: {cause} since the rows for {day} were stored: {loss}. {remedy}")
 
+    @property
+    def _is_filtered(self) -> bool:
+        """Whether units can leave the analysis because their attributes have changed."""
+        source = self.experiment.source
+        return isinstance(source, RawSource) and bool(source.attributes and source.attributes.where)
+
     def _lost_in_rerun(self, stored: Sequence[Row], present: Sequence[Row]) -> str | None:
-        source, loss = self.experiment.source, losses.lost_units(stored, present)
+        source, loss = self.experiment.source, losses.lost_units(stored, present, self._is_filtered)
         if loss or not isinstance(source, RawSource):
             return loss
         is_recent = clock.today(source.timezone) - stored[0]["as_of"] <= LATE_ROWS
@@ -157,7 +163,7 @@ class History:
             shares = losses.kept(stored, present)
         else:
             shares = losses.implied_kept(self.experiment, stored, present)
-        return losses.lost_events(stored, present, shares, is_recent)
+        return losses.lost_events(stored, present, shares, is_recent, self._is_filtered)
 
     def _lost_since(self, earlier: Sequence[Row], present: Sequence[Row]) -> str | None:
         """Of the same assignments and unchanged metrics, what a further day does not lower."""
@@ -168,8 +174,8 @@ class History:
         growing = {name.lower() for name, total in source.columns.items() if total.aggregate != "min"}
         shares = losses.kept([old for old, _ in self._unchanged(earlier, present)], present)
         shares = {label: share for label, share in shares.items() if label.lower() in growing}
-        return losses.lost_units(earlier, present) or losses.lost_events(
-            earlier, present, shares, is_recent=True
+        return losses.lost_units(earlier, present, self._is_filtered) or losses.lost_events(
+            earlier, present, shares, is_recent=True, is_filtered=self._is_filtered
         )
 
 

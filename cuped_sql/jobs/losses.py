@@ -10,21 +10,22 @@ from cuped_sql.spec import Experiment
 
 SMALL_LOSS = 0.01  # deletions on request take a few units out of any table, and are no purge
 CORRECTIONS = 0.05  # what refunds and corrections may take from a total while its rows are still arriving
+FLAGGED = 0.2  # of the units, which the attributes' where may come to leave out, as when bots are found
 ONE_UNIT = 0.5  # what a big spender may take from a total by turning up in a second variant
 
 
-def lost_units(stored: Sequence[Row], present: Sequence[Row]) -> str | None:
+def lost_units(stored: Sequence[Row], present: Sequence[Row], is_filtered: bool) -> str | None:
     """With those seen in two variants, whom a late assignment takes out of the analysis."""
     then, now = (_units(rows) + _switched(rows) for rows in (stored, present))
-    return f"{then:,.0f} units have become {now:,.0f}" if now < then * (1 - SMALL_LOSS) else None
+    return f"{then:,.0f} units have become {now:,.0f}" if now < then * (1 - (FLAGGED if is_filtered else SMALL_LOSS)) else None
 
 
 def lost_events(
-    stored: Sequence[Row], present: Sequence[Row], shares: Mapping[str, float], is_recent: bool
+    stored: Sequence[Row], present: Sequence[Row], shares: Mapping[str, float], is_recent: bool, is_filtered: bool
 ) -> str | None:
     """Units that have left the analysis take their events with them, and `lost_units` judges those."""
     least = min(1, _units(present) / max(1, _units(stored))) - (CORRECTIONS if is_recent else SMALL_LOSS)
-    if _switched(present) > _switched(stored):
+    if _switched(present) > _switched(stored) or is_filtered:
         least = min(least, 1 - ONE_UNIT)
     losses = (f"{name} has shrunk by {1 - share:.0%}" for name, share in shares.items() if share < least)
     return next(losses, None)

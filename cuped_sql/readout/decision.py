@@ -19,6 +19,7 @@ OPENINGS = {
 FAILED_CHECKS = {
     "switchers": "too many units saw more than one variant",
     "sample_ratio": "the split between the variants is not the planned one",
+    "trigger": "the variants differ in how many units reached the change",
     "balance": "the groups differed before the experiment began",
 }
 NO_FINAL_TEST = (

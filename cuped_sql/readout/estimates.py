@@ -121,8 +121,10 @@ def _quantile_estimates(
 
 
 def _opens_with_a_number(experiment: Experiment, name: str) -> bool:
-    roles = [use.role for use in experiment.metrics[name].uses(name) if use.role != "outcome"]
-    return experiment.estimator != "unadjusted" and roles[:1] == ["covariate"]
+    """An automatic covariate shares its slope with its like, so that would mean nothing."""
+    uses = [use for use in experiment.metrics[name].uses(name) if use.role != "outcome"]
+    is_named = [use.role == "covariate" and not is_automatic(str(use.column)) for use in uses]
+    return experiment.estimator != "unadjusted" and is_named[:1] == [True]
 
 
 def _unused_covariates(plan: Plan, batch: Batch, kept: Array) -> Array:

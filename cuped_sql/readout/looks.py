@@ -27,6 +27,7 @@ class Marked(NamedTuple):
     calendar_share: float | None = None
     end: date | None = None
     triggered_share: float | None = None
+    trigger_imbalance: float | None = None
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from cuped_sql.stats.moments import Array
 SRM_THRESHOLD = 0.001
 BALANCE_THRESHOLD = 0.001  # for the whole experiment, however many metrics it has
 MOST_SWITCHERS = 0.01  # of the units
+MOST_TRIGGER_IMBALANCE = 3.5  # standard errors, which chance gives a variant once in 2,000 times
 NOTABLE_FLOOR = 1.05  # times the standard error
 POSTERIOR_COLUMNS = ("chance_to_win", "posterior_lift", "posterior_low", "posterior_high")
 
@@ -155,6 +156,7 @@ def judge(row: Columns) -> None:
     row.cause = first_match(
         (row.switcher_share > MOST_SWITCHERS, "switchers"),
         (row.srm_p_value < SRM_THRESHOLD, "sample_ratio"),
+        (row.trigger_imbalance > MOST_TRIGGER_IMBALANCE, "trigger"),
         (row.worst_balance < BALANCE_THRESHOLD, "balance"),
         (row.stalled_on != "", "stalled"),
         otherwise="",
@@ -189,6 +191,6 @@ def judge(row: Columns) -> None:
 
 
 def _explain_withholding(row: Columns) -> None:
-    for cause in "switchers", "sample_ratio", "balance":
+    for cause in "switchers", "sample_ratio", "trigger", "balance":
         row.note(f"withheld_{cause}", row.cause == cause)
     row.note("withheld_stalled", row.stalled_on != "", day=row.stalled_on)

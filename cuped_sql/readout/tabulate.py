@@ -14,7 +14,7 @@ from cuped_sql.readout.decision import decide
 from cuped_sql.readout.estimates import solved
 from cuped_sql.readout.facts import experiment_notes, is_rate, metric_notes, tie_notes
 from cuped_sql.readout.hashes import metric_hashes
-from cuped_sql.readout.looks import Look
+from cuped_sql.readout.looks import Look, Marked
 from cuped_sql.readout.split import sample_ratio, segment_sample_ratios, switcher_share, where_split_fails
 from cuped_sql.readout.table import COLUMNS, Row
 from cuped_sql.spec import OVERALL, Experiment
@@ -34,7 +34,7 @@ def tabulate(
     source_notes: Sequence[Note],
     as_of: date | None,
     look: Look,
-    triggered_share: float | None = None,
+    marked: Marked,
 ) -> Tabulated:
     plan, keys = measured.plan, measured.cells[0].keys
     variants = guards.order_variants(plan, experiment.control, keys)
@@ -60,7 +60,9 @@ def tabulate(
         split_notes += where_split_fails(experiment, measured, variants, days)
     row.srm_segment_p_value = segment_sample_ratios(experiment, measured, variants)[row.fit_index]
     row.switcher_share = switcher_share(keys, variants)[row.variant_index]
-    row.triggered_share = np.full(len(row.metric), triggered_share, float)
+    row.triggered_share = np.full(len(row.metric), marked.triggered_share, float)
+    # The units of a cluster are not triggered one by one, so chance could part the variants further.
+    row.trigger_imbalance = np.nan if plan.cluster else marked.trigger_imbalance or 0.0
     row.heterogeneity_tail = _heterogeneity(row) if plan.segments else np.nan
 
     shared = experiment_notes(experiment, measured, source_notes) + split_notes + look.notes

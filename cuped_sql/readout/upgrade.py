@@ -23,6 +23,7 @@ def with_verdicts(experiment: Experiment, stored: Sequence[Row]) -> list[Row]:
     better = {name: metric.better for name, metric in experiment.metrics.items()}
     row.better = np.array([better.get(name) for name in row.metric])
     row.running, row.alpha, row.switcher_share, row.stalled_on = False, 1 - row.conf_level, 0, ""
+    row.trigger_imbalance = 0
     # The result was final before there were roles, so it gets no decision.
     row.role, row.ended, row.verdict_alpha = np.full(len(stored), "secondary", object), True, row.alpha
     stored_p_value_adj = row.p_value_adj

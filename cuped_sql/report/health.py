@@ -12,6 +12,10 @@ from cuped_sql.report.text import label
 from cuped_sql.spec import OVERALL
 
 MOST_NOTES = 20
+SHOWN_IF_FAILED = {
+    "withheld_switchers": ("Switchers", "Too many units were seen in two variants."),
+    "withheld_trigger": ("Trigger", "The variants differ in how many units reached the change."),
+}
 ON_THE_SPLIT = ("split_changed", "split_fails_on_days", "split_fails_in_strata", "split_fails_in_segment")
 
 
@@ -31,9 +35,12 @@ class Remark(NamedTuple):
 
 
 def checks(results: Readout) -> list[Check]:
-    switchers = {str(note) for notes in results.notes for note in notes if note.code == "withheld_switchers"}
-    detail = "Too many units were seen in two variants."
-    failed = [Check("Switchers", "failed", detail, f"There are {sentence}.") for sentence in switchers]
+    found = {note.code: note for notes in results.notes for note in notes}
+    failed = [
+        Check(name, "failed", detail, f"There are {found[code]}.")
+        for code, (name, detail) in SHOWN_IF_FAILED.items()
+        if code in found
+    ]
     return [_sample_ratio(results), _balance(results), *failed]
 
 

@@ -27,6 +27,7 @@ TOO_FEW = ("no_control", "too_few_units", "too_few_clusters")
 CAUSES = {
     "switchers": "many units were seen in two variants",
     "sample_ratio": "the sample-ratio test failed",
+    "trigger": "the variants differ in how many units reached the change",
     "balance": "the balance test failed",
     "stalled": "the metric's events stopped arriving",
 }

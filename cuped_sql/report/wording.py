@@ -26,6 +26,7 @@ NOTES = {
     "of another kind",
     "empty_where": "a filter on the data matches nothing from {first} to {last}",
     "triggered": "only the units that reached the change count: {percent:.6g}% of those assigned",
+    "dated_start": "only the day on which a unit joined is known, so time is counted from that day's midnight",
     "no_attributes": "nothing more is known about {units:#unit}, which still count",
     "mixed_clusters": "the split is checked row by row, as one cluster can hold several variants",
     "cr1_stands_in": "with this many clusters, the margin of error comes from a simpler formula",
@@ -66,6 +67,7 @@ WITHHELD = {
     "switchers": "Many units saw more than one variant, so the groups are mixed.",
     "sample_ratio": "Units were not split between the variants as planned, so a difference may come from "
     "who is in each group and not from the change.",
+    "trigger": "More units reached the change in one variant than in another, so the groups are not alike.",
     "balance": "The groups differed before the experiment, so a difference may not come from the change.",
     "stalled": "Some of the data stopped arriving.",
 }

@@ -160,6 +160,18 @@ def test_a_stored_day_is_not_replaced_from_purged_tables(shop, name):
     assert shop.stored() != before
 
 
+def test_bots_that_are_flagged_later_are_no_purge(duck):
+    shop, users = Shop(duck), duck.new_name()
+    duck.run(f"create table {users} as select distinct id, false as is_bot from {shop.assignments}")
+    spec = shop.spec({"attributes": {"table": users, "where": "not is_bot"}})
+    shop.run(spec, as_of=END - timedelta(2))
+    duck.run(f"update {users} set is_bot = id % 20 = 0")
+    shop.run(spec, as_of=END - timedelta(1))
+    assert len({row["n_control"] + row["n_treatment"] for row in shop.stored() if row["segment"] == "all"}) == 2
+    duck.run(f"delete from {shop.assignments} where id % 2 = 0")
+    assert_says(failure(spec, duck.connection, as_of=END), "purged")
+
+
 def test_events_that_expire_from_far_back_in_the_history_are_no_purge(duck):
     shop, day = Shop(duck), END - timedelta(3)
     duck.run(

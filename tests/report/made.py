@@ -71,7 +71,7 @@ def results(*rows, better="higher", spec=None, running=False, notes=(), **given)
     vars(columns).update(better=better, running=running, correction=experiment.correction, notes=None)
     vars(columns).update(alpha=experiment.alpha, conf_level=1 - experiment.alpha, estimator="cuped")
     vars(columns).update(assigned_control=50_000, assigned_treatment=50_000, se_type="auto")
-    vars(columns).update(switcher_share=0, stalled_on="")
+    vars(columns).update(switcher_share=0, trigger_imbalance=0, stalled_on="")
     vars(columns).update(verdict_alpha=experiment.alpha, ended=not running)
     end = experiment.source.end
     columns.planned_end = datetime.date.fromisoformat(end) if end else None

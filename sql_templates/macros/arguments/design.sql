@@ -86,7 +86,8 @@
 {#- The SQL of the markers by which the input tells of its whole experiment, unless an argument overrides them. -#}
 {% macro _experiment_markers(d, input, spec) %}
   {% set markers = {} %}
-  {% for name, is_given in {'running': spec.running is not none, 'end': spec.end, 'calendar_share': spec.end, 'triggered_share': false}.items() if not is_given %}
+  {% set given = {'running': spec.running is not none, 'end': spec.end, 'calendar_share': spec.end} %}
+  {% for name in ['running', 'end', 'calendar_share', 'triggered_share', 'trigger_imbalance'] if not given.get(name) %}
     {% set marker = cuped_sql._marker(d, input, 'cuped_' ~ name) %}
     {% if marker %}{% do markers.update({name: marker.sql}) %}{% endif %}
   {% endfor %}

@@ -105,6 +105,9 @@
   {% for column in columns if 'post' in column.gives and column.until and not column.finished_only %}
     {% if cuped_sql._may_be_open(raw, column, assigned) %}{% do unfinished.append(cuped_sql._window_days(column)) %}{% endif %}
   {% endfor %}
+  {% if cuped_sql._dated_start(raw) and columns | selectattr('until', 'eq', 1440) | list %}
+    {% do notes.append(('dated_start', {'source': cuped_sql._dated_start(raw)})) %}
+  {% endif %}
   {% if unfinished %}
     {% set since = [assigned.first, cuped_sql._days_after(assigned.last, 1 - unfinished | max)] | max %}
     {% do notes.append(('unfinished_windows', {'day': since | string})) %}

@@ -107,7 +107,7 @@ cuped_quadratics as {{ d.step_hint }}(
     {%- set left_df = ('max(centred_df)' if shape.stratified else 'n - 1') ~ ' - sum(leverage)' %}
     case when {{ left_df }} > {{ least_df }} then {{ left_df }} end as nu,
     max(scale_1{{ ' / coalesce(scale_2, 1)' if ratios }}) as unit_size,
-    max(case when i = outcomes + 1 and kept = 1 then -residual_1 * (scale_1 / scale) end) as theta,
+    max(case when i = outcomes + 1 and kept = 1 and {{ cuped_sql._is_named('label') }} then -residual_1 * (scale_1 / scale) end) as theta,
     sum((offset_t - offset_c) * (x_weight_t - x_weight_c)) as wald,
     sum(kept) as wald_df,
     '' {%- for j in shape.covariates %}

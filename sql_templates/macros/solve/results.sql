@@ -43,7 +43,7 @@ cuped_estimates as {{ d.step_hint }}(
   {%- endfor %}
   {%- set numbers = {
     'alpha': method.alpha, 'planned_units': method.planned_units, 'calendar_share': method.calendar_share,
-    'mde': none, 'days_remaining': none, 'quantile': none, 'triggered_share': none,
+    'mde': none, 'days_remaining': none, 'quantile': none, 'triggered_share': none, 'trigger_imbalance': none,
   } %}
   {%- if method.prior %}
     {%- do numbers.update(prior_mean=method.prior.mean or 0, prior_sd=method.prior.sd, normal_critical=cuped_sql._normal_critical(method.alpha)) %}
@@ -86,14 +86,15 @@ order by metric_index, family, fit, target
 {%- endmacro %}
 
 
-{#- One row with what a table of units says of its whole experiment. `markers` has the SQL of those among
-    running, calendar_share, end and triggered_share that it has. In a text file they are text. -#}
+{#- One row with what a table of units says of its whole experiment. `markers` has the SQL of those that it has,
+    by their names after cuped_. In a text file they are text. -#}
 {% macro _marked_query(d, source, markers) -%}
 select
   coalesce(max({{ d.double.format(markers.running or 'null') }}), 0) as marked_running,
   max({{ d.double.format(markers.calendar_share or 'null') }}) as marked_calendar_share,
   max({{ d.date.format(markers.end or 'null') }}) as marked_end,
-  max({{ d.double.format(markers.triggered_share or 'null') }}) as marked_triggered_share
+  max({{ d.double.format(markers.triggered_share or 'null') }}) as marked_triggered_share,
+  max({{ d.double.format(markers.trigger_imbalance or 'null') }}) as marked_trigger_imbalance
 from {{ source }}
 {%- endmacro %}
 

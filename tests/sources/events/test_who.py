@@ -2,9 +2,11 @@
 
 from datetime import date, timedelta
 
+import numpy as np
 import pytest
 
 import cuped_sql as cs
+from tests.dbt.solved import in_sql
 from tests.jobs.made import save
 from tests.sources.events import routes
 from tests.sources.events.test_cases import AFTER, AS_OF, ASSIGNED, BEFORE, DAY, NOON, load, loaded, raw
@@ -234,3 +236,39 @@ def test_an_array_cannot_group_units(duck):
     experiment = loaded(duck, source=source, metrics={"y": {"quantile": 0.5}}, segments=["pre_y"])
     with pytest.raises(cs.SpecError, match=r'segments\[0\]: "pre_y" holds arrays'):
         cs.analyze(experiment, duck.connection, AS_OF)
+
+
+def ramp_with_a_trigger(engine, logged_for_all):
+    """Later units have had less time to be triggered, and more of them are in the new variant."""
+    random, users = np.random.default_rng(1), range(1200)
+    first = [NOON - timedelta(8 - user // 150, seconds=user) for user in users]
+    is_new = [random.random() < (0.1 if user < 600 else 0.5) for user in users]
+    assigned = [(user, "new" if is_new[user] else "control", first[user]) for user in users]
+    waits = [0.0 if logged_for_all and is_new[user] else random.exponential(6) for user in users]
+    events = [(user, first[user] + timedelta(waits[user]), float(random.normal(10))) for user in users]
+    tables = loaded(engine, assigned, events).source.to_dict()
+    tables["events"]["orders"]["stalls"] = "ignore"
+    return raw(source=tables | {"trigger": {"from": "orders"}}, metrics={"y": {"covariates": []}})
+
+
+@pytest.mark.parametrize(("logged_for_all", "cause"), [(False, None), (True, "trigger")])
+def test_a_trigger_that_depends_on_the_variant_withholds_the_verdicts(engine, logged_for_all, cause):
+    experiment, units = ramp_with_a_trigger(engine, logged_for_all), engine.new_name()
+    results = cs.analyze(experiment, engine.connection, AS_OF)
+    engine.run(f"create table {units} as {routes.dbt_select(engine, experiment, AS_OF)}")
+    for row in *results, *in_sql(engine, units, metrics={"y": {"covariates": []}}):
+        assert row["withheld_because"] == cause
+    assert ("Trigger: FAILED" in repr(results)) == logged_for_all
+
+
+def test_a_trigger_that_no_unit_has_met_is_named(duck):
+    experiment = loaded(duck, source={"trigger": {"from": "orders", "where": "amount < 0"}})
+    with pytest.raises(cs.DataError, match="trigger: no unit has met it yet"):
+        cs.analyze(experiment, duck.connection, AS_OF)
+
+
+def test_a_day_from_a_start_that_is_a_date_is_noted(duck):
+    assigned = [(user, variant, time.date()) for user, variant, time in ASSIGNED]
+    source = {"columns": {"y": {"from": "orders", "any": True, "window": {"to": "24h"}}}}
+    [row] = cs.analyze(loaded(duck, assigned, source=source), duck.connection, AS_OF)
+    assert "dated_start" in row["note_codes"]
