@@ -70,6 +70,18 @@ IN_PLANNING = {
     "rows_per_cluster": "units are rows, {rows:.3g} to a cluster",
     "welch_stands_in": "welch stands in for {se_type}, which needs each row",
     "no_answer": "{reason}",
+    "corrected_level": "planned at a level of {level:.2g}, as one of {comparisons:#comparison}",
+    "final_test": "planned for the final test at end, after a look each day",
+    "no_end": "planned for one ordinary test, so set end before the experiment starts: without it verdicts "
+    "rest on the always-valid interval, which needs about twice the units",
+    "until_safe": "a guardrail is planned to be safe within its margin, if it has no true loss",
+    "triggered_units": "units are those that meet the trigger",
+    "last_split": "units are at the schedule's last split, and only days follow the schedule",
+    "follow_up": "units are for a follow-up like that of these {days:#day}, and days allow for their own",
+    "projected": "days past the {days:#day} of data are a projection: give a longer past to measure them",
+    "no_days": "at this enrolment no number of days would do",
+    "no_days_to_ship": "at this enrolment no number of days would do for the guardrails",
+    "stalled_past": "its events stop on {day}, which distorts this plan: set as_of to that day",
     "too_many": "too many false positives: winsorize the metric, split more evenly or wait for more units, "
     "and leave se_type at auto",
     "too_few": "fewer false positives than alpha allows, which is safe but costs power: try winsorize",

@@ -11,9 +11,11 @@ from cuped_sql.warehouse import connect
 
 POWER = """\b
 Examples:
-  cuped-sql power spec.yml --rel-effect 0.01           the units needed
+  cuped-sql power spec.yml                             for each mde and margin
+  cuped-sql power spec.yml --rel-effect 0.01           the units and days needed
   cuped-sql power spec.yml --units 50000               the detectable effect
   cuped-sql power spec.yml --effect 0.5 --units 50000  the power
+  cuped-sql power spec.yml --rel-effect 0.01 --days 14 the same, on raw tables
 """
 AA = """\b
 Examples:
@@ -22,7 +24,7 @@ Examples:
 """
 
 
-def _answer(tool: Callable[..., Any], spec: str, url: str | None, form: str, **options: Any) -> None:
+def _answer(tool: Callable[..., Any], spec: str, url: str | None, form: str, **options: Any) -> Any:
     from cuped_sql.spec.yaml_file import SpecFile
 
     file = SpecFile(spec, SCHEMA)
@@ -30,6 +32,7 @@ def _answer(tool: Callable[..., Any], spec: str, url: str | None, form: str, **o
     with console.progress("Reading past data"), connect(url, timeout=timeout) as warehouse, file.locating():
         table = tool(experiment, warehouse, **options)
     console.show([table], form)
+    return table
 
 
 @click.command(epilog=POWER, short_help="Size an experiment from past data.")
@@ -37,6 +40,10 @@ def _answer(tool: Callable[..., Any], spec: str, url: str | None, form: str, **o
 @click.option("--rel-effect", type=float, help="The effect to detect, as a fraction of the mean.")
 @click.option("--effect", type=float, help="The effect to detect, in the metric's own units.")
 @click.option("--units", type=int, help="The experiment's size, over all variants.")
+@click.option("--days", type=int, help="The experiment's length, for raw tables.")
+@click.option(
+    "--daily-looks/--one-look", default=True, help="Whether results are read before the spec's end."
+)
 @click.option("--power", type=float, help="The chance of detecting the effect.  [default: 0.8]")
 @console.as_of_option
 @console.timeout_option
@@ -47,7 +54,9 @@ def power(**options: Any) -> None:
     """Size an experiment from SPEC's past data, with and without CUPED."""
     from cuped_sql import planning
 
-    _answer(planning.power, **options)
+    table = _answer(planning.power, **options)
+    if options["form"] == "table" and table.summary:
+        console.echo(f"\n{table.closing_lines}")
 
 
 @click.command(epilog=AA, short_help="Measure false-positive rates on past data.")

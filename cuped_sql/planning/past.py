@@ -57,6 +57,12 @@ def planned_shares(experiment: Experiment, keys: Keys) -> tuple[float, float]:
     return weights.pop(name) / total, min(weights.values()) / total
 
 
+def planned_treatments(experiment: Experiment, keys: Keys) -> int:
+    """How many variants will be compared with control."""
+    planned = {name for weights in experiment.weights for name, weight in weights.items() if weight}
+    return max(1, len(planned or keys.variants) - 1)
+
+
 def in_order(experiment: Experiment, columns: Iterable[str], by_metric: Mapping[str, Row]) -> Tabulated:
     """One row per metric of the spec, with None in each column that it has no value for."""
     blank = dict.fromkeys(columns) | {"experiment": experiment.name}

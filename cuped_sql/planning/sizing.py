@@ -1,75 +1,67 @@
-"""Sample size, detectable effect and power, with and without CUPED."""
+"""Sample size, length, detectable effect and power, with and without CUPED."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
-import numpy as np
-
-from cuped_sql.errors import SpecError
-from cuped_sql.moments.batches import batches
-from cuped_sql.moments.cells import Cells
-from cuped_sql.moments.measured import Measured, measure
-from cuped_sql.moments.quantiles import read_indicators
+from cuped_sql.errors import DataError, SpecError, counted
 from cuped_sql.notes import Note
-from cuped_sql.planning.past import in_order, past_plan, planned_shares, untreated
-from cuped_sql.readout.facts import metric_notes, tie_notes
-from cuped_sql.readout.table import Row, typed
-from cuped_sql.results import PrintedTable
+from cuped_sql.planning.baselines import Past, measure_past, read_past
+from cuped_sql.planning.past import in_order
+from cuped_sql.planning.replay import Replay
+from cuped_sql.planning.rule import Rule
+from cuped_sql.planning.table import PowerInDays, PowerResults
+from cuped_sql.readout.enrolment import HORIZON, is_open_ended
+from cuped_sql.readout.table import Row
 from cuped_sql.sources import opened, source_of
-from cuped_sql.spec import Experiment, rules
+from cuped_sql.spec import Experiment, Metric, RawSource, rules
 from cuped_sql.spec.experiment import checked
-from cuped_sql.stats.effects import baseline
-from cuped_sql.stats.planning import Design
-from cuped_sql.stats.quantiles import scales
+from cuped_sql.stats.planning import MOST_UNITS, USUAL_POWER, fewest
+from cuped_sql.warehouse import connect
 
-DEFAULT_POWER = 0.8
 GOAL = rules.record(
     {
         "rel_effect": rules.number(0),
         "effect": rules.number(0),
         "units": rules.number(3, whole=True),
+        "days": rules.number(0, HORIZON, whole=True),
         "power": rules.number(0, 1),
     }
 )
-
-
-class PowerResults(PrintedTable):
-    """One row per metric. docs/planning.md describes the columns."""
-
-    columns = {  # noqa: RUF012
-        **typed(str, "experiment metric"),
-        **typed(float, "mean variance_reduction"),
-        **typed(int, "units units_unadjusted"),
-        **typed(
-            float, "effect effect_unadjusted rel_effect rel_effect_unadjusted power power_unadjusted alpha"
-        ),
-        **typed(str, "status notes"),
-    }
-    shown = {  # noqa: RUF012
-        "Metric": "{metric}",
-        "Mean": "{mean}",
-        "Units": "{units:,d}",
-        "Units,\nno CUPED": "{units_unadjusted:,d}",
-        "Lift": "{rel_effect:.2%}",
-        "Lift,\nno CUPED": "{rel_effect_unadjusted:.2%}",
-        "Power": "{power:.0%}",
-        "Power,\nno CUPED": "{power_unadjusted:.0%}",
-    }
+MARGIN_ROUNDS = 20  # a guardrail's variance depends a little on the margin that is solved for
 
 
 @dataclass(frozen=True)
-class _Baseline:
-    """One metric in the past data."""
+class Goal:
+    rel_effect: float | None = None
+    effect: float | None = None
+    units: int | None = None
+    days: int | None = None
+    power: float | None = None
 
-    cells: Cells
-    value: float = math.nan
-    variances: tuple[float, float] = (math.nan, math.nan)
-    """Of that value, with CUPED and without."""
-    units: float = 0
-    notes: Sequence[Note] = ()
+    def of_metric(self, metric: Metric) -> "Goal":
+        """With a guardrail's margin, or else the effect given, or else `mde`."""
+        if (self.units or self.days) and self.power:
+            return self
+        if metric.margin:
+            return replace(self, rel_effect=metric.margin, effect=None)
+        return self if self.has_effect else replace(self, rel_effect=metric.mde)
+
+    @property
+    def has_effect(self) -> bool:
+        return bool(self.rel_effect or self.effect)
+
+    @property
+    def solves_size(self) -> bool:
+        return self.has_effect and not (self.units or self.days)
+
+    @property
+    def wanted_power(self) -> float:
+        return self.power or USUAL_POWER
+
+    def effect_on(self, mean: float) -> float:
+        return self.effect or (self.rel_effect or 0) * abs(mean)
 
 
 def power(
@@ -79,107 +71,193 @@ def power(
     rel_effect: float | None = None,
     effect: float | None = None,
     units: int | None = None,
+    days: int | None = None,
     power: float | None = None,
+    daily_looks: bool = True,
     as_of: date | str | None = None,
 ) -> PowerResults:
-    """Plan an experiment from past data, in the split that `allocation` gives (an even one by default).
+    """Plan the spec's own tests from past data, in the split that `allocation` gives (even by default).
 
-    An effect alone (`rel_effect` or `effect`) gives the units needed; `units` alone gives the detectable
-    effect; both give the power. With neither, `units` is the source's size. `units` counts all variants,
-    and `power` defaults to 0.8.
+    An effect alone (`rel_effect`, `effect` or a metric's `mde`) gives the size needed; a size alone (`units`,
+    or `days` for raw tables) gives the detectable effect; both give the power. With neither, the size is the
+    source's. `units` counts all variants, and `power` defaults to 0.8. `daily_looks` says whether results
+    will be read before the source's `end`.
     """
-    goal = _goal(checked(experiment), rel_effect=rel_effect, effect=effect, units=units, power=power)
-    rows = {}
-    with opened(source_of(experiment, as_of), connection) as (warehouse, relation):
-        plan = past_plan(experiment, warehouse, relation)
-        if plan.cluster in plan.categories:
-            raise SpecError("cluster: as a category too it would absorb the effect. Remove that covariate.")
-        textbook = replace(experiment, se_type=experiment.error_type if plan.cluster else "welch")
-        measured = measure(warehouse, plan, relation, textbook)
-        keys = measured.cells[0].keys
-        group, origin = untreated(experiment, plan, keys)
-        shares, available = planned_shares(experiment, keys), float(keys.rows[keys.variant == group].sum())
-        per_cluster = available / measured.clusters.get(group, available)
-        notes = [origin, *relation.notes]
-        if plan.cluster:
-            notes.append(Note("rows_per_cluster", rows=per_cluster))
-        if not (rel_effect or effect):
-            goal.setdefault("units", int(keys.rows.sum()))
-        for past in [*_means(measured, group), *_quantiles(measured, group)]:
-            designs = [
-                Design(each * available, shares, experiment.alpha, per_cluster) for each in past.variances
-            ]
-            row = _row(goal, past.value, designs, min(past.units, available / per_cluster))
-            fault = (
-                [] if row["status"] == "ok" else [Note("no_answer", reason=row["status"].replace("_", " "))]
-            )
-            rows[past.cells.metric.name] = row | {
-                "notes": [*notes, *metric_notes(past.cells), *past.notes, *fault]
-            }
-    return PowerResults(experiment, *in_order(experiment, PowerResults.columns, rows))
+    goal = _goal(
+        checked(experiment), rel_effect=rel_effect, effect=effect, units=units, days=days, power=power
+    )
+    goals = {name: goal.of_metric(metric) for name, metric in experiment.metrics.items()}
+    source, replay = source_of(experiment, as_of), None
+    solves_days = isinstance(experiment.source, RawSource) and any(
+        each.solves_size for each in goals.values()
+    )
+    with connect(connection) as connected:
+        with opened(source, connected) as (warehouse, relation):
+            measured = measure_past(experiment, warehouse, relation)
+            past = read_past(experiment, measured)
+            if solves_days or goal.days:
+                replay = Replay.of(experiment, warehouse, relation, measured, source.data_day)
+        rule = Rule(experiment, past.treatments, after_looks=daily_looks and source.end < date.max)
+        shared = [*past.notes, *relation.notes, *_test_notes(rule, goal, has_end=source.end < date.max)]
+        if replay and goal.days:
+            goals = {name: _for_any_length(each, experiment, past, name) for name, each in goals.items()}
+            past = _after(replay, goal.days)
+        rows = {}
+        for name, own in goals.items():
+            row = _in_units(rule, past, name, own)
+            if replay and row["status"] == "ok":
+                row |= _in_days(rule, replay, name, _for_any_length(own, experiment, past, name), row)
+            notes = [*shared, *past.metrics[name].notes, *_row_notes(rule, replay, name, own, row)]
+            rows[name] = row | {"role": rule.role(name), "notes": notes}
+    table = PowerInDays if solves_days else PowerResults
+    return table(experiment, *in_order(experiment, table.columns, rows))
 
 
-def _means(measured: Measured, group: str) -> Iterator[_Baseline]:
-    for batch in batches([cells for cells in measured.cells if not cells.metric.quantile], [group]):
-        means, variances = baseline(batch.moments, measured.se_type, measured.sandwich(batch))
-        for i, cells in enumerate(batch.metrics):
-            both = float(variances["cuped"][i]), float(variances["unadjusted"][i])
-            yield _Baseline(cells, float(means[i]), both, batch.moments.n[i, 0])
-
-
-def _quantiles(measured: Measured, group: str) -> Iterator[_Baseline]:
-    for cells in measured.cells:
-        if not cells.metric.quantile:
-            continue
-        indicators, found = read_indicators(measured, cells, [[group]]), _Baseline(cells)
-        for shares, batch, _ in indicators.batches():
-            _, variances = baseline(batch.moments, shares.se_type, shares.sandwich(batch))
-            [scale], ties = scales(indicators.samples[0], np.sqrt(variances["unadjusted"]), indicators.level)
-            # At an atom it moves by a jump or not at all, so no number of units fits a given effect.
-            slope = 0 if ties.jumps else scale.slope
-            both = float(variances["cuped"][0] * slope**2), float(variances["unadjusted"][0] * slope**2)
-            found = _Baseline(
-                cells, scale.quantile(indicators.level), both, cells.total("n"), tie_notes(ties)
-            )
-        yield found
-
-
-def _goal(experiment: Experiment, **given: float | None) -> dict[str, Any]:
+def _goal(experiment: Experiment, **given: float | None) -> Goal:
     for size in "rel_effect", "effect":  # the test is two-sided
         if isinstance(value := given[size], float | int):
             given[size] = abs(value)
-    goal: dict[str, Any] = GOAL.parse(given)
-    if {"rel_effect", "effect"} <= set(goal):
+    goal = Goal(**GOAL.parse(given))
+    if goal.rel_effect and goal.effect:
         raise SpecError("effect: give either effect or rel_effect.")
-    if len(goal) == 3:
-        raise SpecError("power: with an effect and units it is the answer. Leave out one of the three.")
-    if goal.setdefault("power", DEFAULT_POWER) <= experiment.alpha:
-        raise SpecError(f"power: {goal['power']} is no more than alpha, which needs no effect. Raise it.")
+    if goal.units and goal.days:
+        raise SpecError("days: give either days or units.")
+    if goal.days and not isinstance(experiment.source, RawSource):
+        raise SpecError("days: only raw tables show how units enrol. Give units.")
+    if goal.has_effect and (goal.units or goal.days) and goal.power:
+        raise SpecError("power: with an effect and a size it is the answer. Leave out one of the three.")
+    if goal.wanted_power <= experiment.alpha:
+        raise SpecError(f"power: {goal.wanted_power} is no more than alpha, which needs no effect. Raise it.")
     return goal
 
 
-def _row(goal: dict[str, Any], mean: float, designs: list[Design], randomised: float) -> Row:
-    faults = {
-        "too_few_units": randomised < 2,
-        "zero_denominator": math.isnan(mean),
-        "no_variance": not all(0 < design.variance < math.inf for design in designs),
-        "zero_mean": "rel_effect" in goal and mean == 0,
-    }
-    for status, applies in faults.items():
-        if applies:
-            return {"status": status}
-    row: Row = {"mean": mean, "variance_reduction": 1 - designs[0].variance / designs[1].variance}
-    for design, suffix in zip(designs, ("", "_unadjusted"), strict=True):
-        effect = goal.get("effect") or goal.get("rel_effect", 0) * abs(mean)
-        units, power = goal.get("units"), goal["power"]
-        if not units:
-            if (units := design.units(effect, power)) is None:
+def _after(replay: Replay, days: int) -> Past:
+    if not (past := replay.after(days)):
+        raise DataError(f"days: the past data cannot be analysed after {counted(days, 'day')}. Give more.")
+    return past
+
+
+def _for_any_length(goal: Goal, experiment: Experiment, past: Past, metric: str) -> Goal:
+    """An effect on an open-ended total builds up as the total does."""
+    mean = past.metrics[metric].mean
+    if goal.effect and abs(mean) > 0 and is_open_ended(experiment, metric):
+        return replace(goal, rel_effect=goal.effect / abs(mean), effect=None)
+    return goal
+
+
+def _in_units(rule: Rule, past: Past, metric: str, goal: Goal) -> Row:
+    is_relative = bool(goal.rel_effect) or rule.role(metric) == "guardrail"
+    if status := rule.fault(past, metric, relative=is_relative):
+        return {"status": status}
+    found = past.metrics[metric]
+    row: Row = {"mean": found.mean, "variance_reduction": 1 - found.variances[0] / found.variances[1]}
+    for adjusted, suffix in (True, ""), (False, "_unadjusted"):
+        effect, chance = goal.effect_on(found.mean), goal.wanted_power
+        units: int | None = goal.units or past.units
+        design = rule.design(past, metric, effect, adjusted=adjusted)
+        if goal.solves_size:
+            units = design.units(effect, chance)
+        if units is None:
+            return {"status": "out_of_range"}
+        if not goal.has_effect:
+            if (least := _detectable(rule, past, metric, units, chance, adjusted)) is None:
                 return {"status": "out_of_range"}
-        elif effect:
-            power = design.power(effect, units)
-        else:
-            effect = design.detectable(units, power)
-        relative = effect / abs(mean) if mean else None
-        answer = {"units": units, "effect": effect, "rel_effect": relative, "power": power}
+            effect = least
+        elif not goal.solves_size:
+            chance = design.power(effect, units)
+        relative = effect / abs(found.mean) if found.mean else None
+        answer = {"units": units, "effect": effect, "rel_effect": relative, "power": chance}
         row |= {name + suffix: value for name, value in answer.items()}
-    return row | {"alpha": designs[0].alpha, "status": "ok"}
+    row |= {"alpha": rule.experiment.alpha, "level": rule.level(metric, row["units"]), "status": "ok"}
+    return row | _shipping(rule, past, metric, goal, row)
+
+
+def _detectable(
+    rule: Rule, past: Past, metric: str, units: int, chance: float, adjusted: bool
+) -> float | None:
+    """For a guardrail, the least margin. It is None if that does not settle, as with a mean near 0."""
+    effect = 0.0
+    for _ in range(MARGIN_ROUNDS):
+        before, effect = (
+            effect,
+            rule.design(past, metric, effect, adjusted=adjusted).detectable(units, chance),
+        )
+        if abs(effect - before) <= 1e-4 * abs(effect):
+            return effect
+    return None
+
+
+def _shipping(rule: Rule, past: Past, metric: str, goal: Goal, row: Row) -> Row:
+    if not (rule.role(metric) == "primary" and goal.has_effect and rule.can_ship(past)):
+        return {}
+
+    def chance(units: int) -> float:
+        return rule.chance_to_ship(past, metric, row["effect"], units)
+
+    if not goal.solves_size:
+        return {"ship_units": row["units"], "ship_power": chance(row["units"])}
+    units = fewest(lambda units: chance(units) >= goal.wanted_power, row["units"], MOST_UNITS)
+    return {"ship_units": units, "ship_power": goal.wanted_power} if units else {}
+
+
+def _in_days(rule: Rule, replay: Replay, metric: str, goal: Goal, row: Row) -> Row:
+    if goal.days:
+        ship_days = goal.days if "ship_power" in row else None
+        return {"days": goal.days, "units_enrolled": row["units"], "ship_days": ship_days}
+    if not goal.solves_size:
+        return {}
+
+    def detects(past: Past, effect: float) -> float:
+        return rule.design(past, metric, effect).power(effect, past.units)
+
+    def ships(past: Past, effect: float) -> float:
+        return rule.chance_to_ship(past, metric, effect, past.units) if rule.can_ship(past) else 0
+
+    def fewest_days(chance: Callable[[Past, float], float]) -> int | None:
+        def is_enough(days: int) -> bool:
+            past = replay.after(days)
+            if not past or rule.fault(past, metric, relative=bool(goal.rel_effect)):
+                return False
+            return chance(past, goal.effect_on(past.metrics[metric].mean)) >= goal.wanted_power
+
+        today = replay.enrolment.today
+        return fewest(is_enough, 1, today) or fewest(is_enough, today + 1, today + HORIZON)
+
+    days = fewest_days(detects)
+    return {
+        "days": days,
+        "units_enrolled": days and _after(replay, days).units,
+        "ship_days": fewest_days(ships) if days and "ship_power" in row else None,
+    }
+
+
+def _test_notes(rule: Rule, goal: Goal, *, has_end: bool) -> list[Note]:
+    experiment, notes = rule.experiment, []
+    if rule.after_looks:
+        notes.append(Note("final_test"))
+    if not has_end and (experiment.output or isinstance(experiment.source, RawSource)):
+        notes.append(Note("no_end"))
+    if experiment.period_starts and not goal.days:
+        notes.append(Note("last_split"))
+    if getattr(experiment.source, "trigger", None):
+        notes.append(Note("triggered_units"))
+    return notes
+
+
+def _row_notes(rule: Rule, replay: Replay | None, metric: str, goal: Goal, row: Row) -> list[Note]:
+    if row["status"] != "ok":
+        return [Note("no_answer", reason=row["status"].replace("_", " "))]
+    notes = [Note("until_safe")] if rule.role(metric) == "guardrail" else []
+    if rule.comparisons(metric) > 1:
+        notes.append(Note("corrected_level", level=row["level"], comparisons=rule.comparisons(metric)))
+    if not (replay and "days" in row):
+        return notes
+    if goal.solves_size and is_open_ended(rule.experiment, metric):
+        notes.append(Note("follow_up", days=replay.enrolment.today))
+    if not row["days"]:
+        notes.append(Note("no_days"))
+    elif "ship_power" in row and not row["ship_days"]:
+        notes.append(Note("no_days_to_ship"))
+    if max(row["days"] or 0, row["ship_days"] or 0) > replay.enrolment.today:
+        notes.append(Note("projected", days=replay.enrolment.today))
+    return notes

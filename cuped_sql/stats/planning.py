@@ -1,7 +1,7 @@
 """Sample size and power, and the false-positive rate of re-randomised data."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +22,8 @@ class Design:
     variance: float
     """Of the metric's mean, times the units that it is taken over."""
     shares: tuple[float, float]
-    alpha: float
+    level: Callable[[float], float]
+    """What its p-value must be below, given the units."""
     units_per_cluster: float = 1
 
     def power(self, effect: float, units: float) -> float:
@@ -35,12 +36,15 @@ class Design:
         return (centre + float(special.ndtri(power)) * deviation) * self._error(units)
 
     def units(self, effect: float, power: float) -> int | None:
-        """The fewest units that detect `effect`, by bisection; None if no number of them would."""
-        low, high = math.ceil(2 * self.units_per_cluster / min(self.shares)), MOST_UNITS
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (low, middle) if self.detectable(middle, power) <= abs(effect) else (middle + 1, high)
-        return low if low < MOST_UNITS else None
+        """The fewest units that detect `effect`; None if no number of them would."""
+        least = math.ceil(2 * self.units_per_cluster / min(self.shares))
+        return fewest(lambda units: self.detectable(units, power) <= abs(effect), least, MOST_UNITS)
+
+    def normal_deviate(self, effect: float, units: float) -> float:
+        """The effect, in standard errors, at which a z-test would have this t-test's power."""
+        centre, deviation = self._critical(units)
+        beyond = (abs(effect) / self._error(units) - centre) / deviation
+        return float(_normal_critical(np.array(self.level(units)))) + beyond
 
     def _error(self, units: float) -> float:
         return math.sqrt(self.variance / units * sum(1 / share for share in self.shares))
@@ -49,8 +53,30 @@ class Design:
         """The centre and scale of a normal approximation to the noncentral t: Abramowitz-Stegun 26.7.10."""
         sizes = [max(2.0, share * units / self.units_per_cluster) for share in self.shares]
         df = sum(1 / n for n in sizes) ** 2 / sum(1 / (n**2 * (n - 1)) for n in sizes)  # Welch-Satterthwaite
-        t = float(critical(np.array(df), self.alpha))
+        t = float(critical(np.array(df), self.level(units)))
         return t * (1 - 1 / (4 * df)), math.sqrt(1 + t**2 / (2 * df))
+
+
+def fewest(is_enough: Callable[[int], bool], least: int, most: int) -> int | None:
+    """By bisection. None if even `most` is not enough."""
+    if not is_enough(most):
+        return None
+    while least < most:
+        middle = (least + most) // 2
+        least, most = (least, middle) if is_enough(middle) else (middle + 1, most)
+    return most
+
+
+def variance_at_margin(adjusted: float, plain: float, shares: tuple[float, float], lift: float) -> float:
+    """The `Design.variance` of the test that Fieller's interval excludes `lift`.
+
+    That tests treatment - (1 + lift) * control. The error of the covariates' pooled mean, which is what
+    adjustment took from the `plain` variance, cancels from it only in part.
+    """
+    control, treatment = shares
+    residual = adjusted * ((1 + lift) ** 2 / control + 1 / treatment)
+    pooled = lift**2 * max(0, plain - adjusted) / (control + treatment)
+    return (residual + pooled) / (1 / control + 1 / treatment)
 
 
 def corrected_level(
@@ -105,16 +131,15 @@ def units_to_ship(
 
     Here `gains` and `headrooms` are in the standard errors of one unit: those at n units, times sqrt(n).
     """
-    low, high = 1, MOST_UNITS
-    while low < high:
-        middle = (low + high) // 2
-        at_middle = ([each * math.sqrt(middle) for each in sizes] for sizes in (gains, headrooms))
-        gain, headroom = at_middle
+
+    def is_enough(units: int) -> bool:
+        gain, headroom = ([each * math.sqrt(units) for each in sizes] for sizes in (gains, headrooms))
         chance = chance_to_ship(
             gain, headroom, alpha, correction, treatments=treatments, daily_looks=daily_looks
         )
-        low, high = (low, middle) if chance >= power else (middle + 1, high)
-    return low if low < MOST_UNITS else None
+        return chance >= power
+
+    return fewest(is_enough, 1, MOST_UNITS)
 
 
 def growth_to_detect(effect: Array, level: Array, power: float = USUAL_POWER) -> Array:
