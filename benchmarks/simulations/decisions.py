@@ -11,7 +11,7 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from cuped_sql import Experiment
+from cuped_sql import Experiment, power
 from cuped_sql.readout import rules
 from cuped_sql.readout.decision import decide
 from cuped_sql.readout.looks import Look
@@ -52,6 +52,13 @@ class Scenario:
 
     @property
     def predicted(self) -> float:
+        """By `power`, which plans for one primary that gains. Other truths get the formula behind it."""
+        if self.gains[0] and not (self.gains[1] or self.loses_margin):
+            deviation = self.error * (UNITS / 2) ** 0.5
+            past = f"select 1 + {deviation} * (2 * (i % 2) - 1) as y from range({UNITS}) as units(i)"
+            metrics = {name: metric | {"value": "y"} for name, metric in METRICS.items()}
+            plan = Experiment.from_dict({"source": {"query": past, "end": START}, "metrics": metrics})
+            return power(plan, rel_effect=self.gains[0] * self.error, units=2 * UNITS).rows[0]["ship_power"]
         headrooms = [0 if self.loses_margin else self.margin] + [self.margin] * (GUARDRAILS - 1)
         return planning.chance_to_ship(self.gains, headrooms, EXPERIMENT.alpha, EXPERIMENT.correction)
 
@@ -75,6 +82,7 @@ SCENARIOS = [
     replace(NO_EFFECT, name="No effect; enrolment slows (√days)", growth=0.5),
     replace(NO_EFFECT, name="No effect; enrolment speeds up (days³)", growth=3),
     replace(NO_EFFECT, name="No effect; no `end`", days=365, has_end=False),
+    Scenario("One gains; tight guardrails", (3.7, 0), margin=3.9),
 ]
 
 
@@ -91,6 +99,7 @@ def decision(control: Array, treatment: Array, units: int, error: float, look: L
     row.segment, row.variant, row.solved_status = same("all"), same("new"), same("ok")
     row.first_due = row.stalled_on = row.unused_covariates = same("")
     row.srm_p_value = row.balance_tail = row.heterogeneity_tail = row.floor_factor = same(np.nan)
+    row.triggered_share = same(np.nan)
     row.switcher_share = row.borrowed_variance = same(0)
     row.n_control = row.n_treatment = same(units)
     row.control_mean, row.treatment_mean = control, treatment

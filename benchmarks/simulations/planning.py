@@ -24,7 +24,6 @@ RUNS_FOR_LOOKS = 15
 COLUMNS = {
     "revenue": {"from": "visits", "sum": "amount"},
     "revenue_7d": {"from": "visits", "sum": "amount", "window": {"to": "7d"}},
-    "bought_3d": {"from": "visits", "any": True, "where": "amount > 0", "window": {"to": "3d"}},
     "visits": {"from": "visits", "count": "*"},
     "seconds": {"from": "visits", "sum": "seconds"},
 }
@@ -150,8 +149,8 @@ SCENARIOS = [
     Scenario("The same, projected from 14 days", {"revenue": {"mde": 0.06}}, 0.06, past_days=14),
     Scenario(
         "Slowing, window, trigger, ramp, switchers, a day left out",
-        {"revenue_7d": {"mde": 0.11}},
-        0.11,
+        {"revenue_7d": {"mde": 0.2}},
+        0.2,
         first_week_share=0.1,
         switchers=0.03,
         source={

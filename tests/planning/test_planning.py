@@ -61,7 +61,8 @@ def test_units_effect_and_power_equal_statsmodels(engine, share):
 
 def test_a_third_variant_takes_its_share_of_the_units(duck):
     [two] = ask(cs.power, duck, rel_effect=0.01)
-    [three] = ask(cs.power, duck, {"allocation": {"control": 1, "a": 1, "b": 1}}, rel_effect=0.01)
+    spec = {"allocation": {"control": 1, "a": 1, "b": 1}, "correction": "none"}
+    [three] = ask(cs.power, duck, spec, rel_effect=0.01)
     assert three["units"] == pytest.approx(1.5 * two["units"], abs=2)
 
 
@@ -109,6 +110,8 @@ def test_a_constant_metric_gets_a_status(engine):
         (cs.power, {"rel_effect": 0.01, "power": 80}, "power"),
         (cs.power, {"rel_effect": 0.01, "power": 0.8, "units": 100}, "power"),
         (cs.power, {"units": 0}, "units"),
+        (cs.power, {"days": 7}, "only raw tables"),
+        (cs.power, {"days": 7, "units": 100}, "either days or units"),
         (cs.aa_test, {"splits": 0}, "splits"),
         (cs.aa_test, {"splits": 10**9}, "splits"),
     ],
