@@ -30,6 +30,8 @@ class Baseline:
     randomised: float = 0
     """The units or clusters that it rests on."""
     notes: Sequence[Note] = ()
+    noise_per_lift: float = 0
+    """The relative rise in the effect's variance, as a multiple of the lift."""
 
     def scaled(self, factor: float) -> "Baseline":
         return replace(self, variances=(self.variances[0] * factor, self.variances[1] * factor))

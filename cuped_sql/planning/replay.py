@@ -10,7 +10,13 @@ from cuped_sql.errors import DataError
 from cuped_sql.moments.measured import Measured
 from cuped_sql.planning.baselines import Past, measure_past, read_past
 from cuped_sql.planning.past import untreated
-from cuped_sql.readout.enrolment import Enrolment, closed_share, days_of_strata, enrolment_by_day
+from cuped_sql.readout.enrolment import (
+    Enrolment,
+    closed_share,
+    days_of_strata,
+    enrolment_by_day,
+    scheduled_shares,
+)
 from cuped_sql.sources import opened, source_of
 from cuped_sql.sources.base import Relation
 from cuped_sql.spec import Experiment
@@ -74,15 +80,24 @@ class Replay:
 
     def _as_planned(self, measured: Measured, days: int) -> Past:
         past = read_past(self.experiment, measured, self._weights(measured))
-        enrolled = np.append(0, self.enrolment.units[:days].cumsum())
-        worth = self.enrolment.worth[:days] if self.experiment.period_starts else 1 / _spread(past)
-        weighted = np.append(0, (self.enrolment.units[:days] * worth).cumsum())
+        control, treatment = np.array(past.shares)[:, None]
+        if self.experiment.period_starts:
+            control, treatment = scheduled_shares(self.experiment, self.enrolment.start, days)
+        # The treatment's part of the effect's variance is control's share of the two.
+        units, part = self.enrolment.units[:days], divide(control, control + treatment)
+        worth = units * treatment * part
+        enrolled, weighted, of_treatment = (
+            np.append(0, each.cumsum()) for each in (units, worth, worth * part)
+        )
         metrics = {}
         for cells in measured.cells:
             # Windows close in the order of enrolment.
-            counted = np.interp(closed_share(cells) * enrolled[-1], enrolled, weighted) * _spread(past)
-            factor = float(enrolled[-1] / counted) if counted else np.nan
-            metrics[cells.metric.name] = past.metrics[cells.metric.name].scaled(factor)
+            closed, name = closed_share(cells) * enrolled[-1], cells.metric.name
+            counted = float(np.interp(closed, enrolled, weighted)) or np.nan
+            found = past.metrics[name].scaled(float(enrolled[-1]) / counted / _spread(past))
+            treatments_part = float(np.interp(closed, enrolled, of_treatment)) / counted
+            noise = _noise_per_lift(self.experiment, name, found.mean)
+            metrics[name] = replace(found, noise_per_lift=noise and noise * treatments_part)
         return replace(past, metrics=metrics)
 
     def _weights(self, measured: Measured) -> Array | None:
@@ -95,6 +110,17 @@ class Replay:
         worth = self.enrolment.worth[[max(0, (day - self.enrolment.start).days) for day in days]]
         wanted = keys.counts.sum(1) * worth
         return divide(wanted * have.sum(), have * wanted.sum())[keys.stratum_index]
+
+
+def _noise_per_lift(experiment: Experiment, name: str, mean: float) -> float:
+    """More events make a total noisier, as for a Poisson count. A fall in variance is not counted on."""
+    metric, totals = experiment.metrics[name], experiment.totals_behind(name)
+    if metric.per or metric.quantile or metric.better == "lower" or len(totals) != 1 or not mean > 0:
+        return 0
+    total = experiment.source.columns[totals[0]]
+    if total.any:
+        return (1 - 2 * mean) / (1 - mean) if mean < 0.5 else 0
+    return 0 if total.is_extreme else 1
 
 
 def _spread(past: Past) -> float:

@@ -11,6 +11,8 @@ from cuped_sql.stats import planning
 from cuped_sql.stats.decisions import final_share
 from cuped_sql.stats.planning import Design
 
+LARGEST_NOISY_LIFT = 0.5  # a larger one more likely means a mean near 0, as of gains and losses
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -55,6 +57,8 @@ class Rule:
             variance = planning.variance_at_margin(
                 variance, found.variances[1], past.shares, loss / found.mean
             )
+        elif found.noise_per_lift:
+            variance *= 1 + found.noise_per_lift * min(effect / found.mean, LARGEST_NOISY_LIFT)
         return Design(variance, past.shares, lambda units: self.level(metric, units), past.units_per_cluster)
 
     def chance_to_ship(self, past: Past, primary: str, effect: float, units: float) -> float:

@@ -38,7 +38,8 @@ class PowerResults(PrintedTable):
     @property
     def summary(self) -> str:
         """A sentence on the whole decision for each primary, or nothing."""
-        return " ".join(_on_shipping(row) for row in self.rows if row["role"] == "primary")
+        primaries = [row for row in self.rows if row["role"] == "primary"]
+        return " ".join(_on_shipping(row, in_days=isinstance(self, PowerInDays)) for row in primaries)
 
     @property
     def closing_lines(self) -> str:
@@ -63,13 +64,15 @@ class PowerInDays(PowerResults):
     }
 
 
-def _on_shipping(row: Row) -> str:
+def _on_shipping(row: Row, *, in_days: bool) -> str:
     if row["ship_power"] is None:
         return (
             f"The chance to ship on {row['metric']} needs its mde, and an answer for it and each guardrail."
         )
     gain = f"{row['effect']:.3g}" if row["rel_effect"] is None else f"{100 * row['rel_effect']:.3g}%"
     size = counted(row["ship_days"], "day") if row["ship_days"] else counted(row["ship_units"], "unit")
+    if in_days and not row["ship_days"]:
+        size += ", which this enrolment does not reach"
     return (
         f"If {row['metric']} improves by {gain} and nothing else changes, "
         f"the chance to ship is {row['ship_power']:.0%} with {size}."

@@ -14,7 +14,7 @@ from cuped_sql.readout.looks import Look
 from cuped_sql.spec import OVERALL, Experiment, RawSource
 from cuped_sql.spec.design import Weights
 from cuped_sql.stats import forecast, planning
-from cuped_sql.stats.moments import Array, sum_by
+from cuped_sql.stats.moments import Array, divide, sum_by
 
 RECENT_DAYS = forecast.WEEK  # that the present rate is taken over
 HORIZON = 3_650  # days ahead, past which there is no answer
@@ -155,25 +155,30 @@ def _enrols(experiment: Experiment, start: date, count: int) -> Array:
     return enrols
 
 
-def _worth(experiment: Experiment, start: date, count: int) -> Array:
-    """A schedule that begins after `start` is moved back to it. A day has the split of its noon."""
-    worth = np.ones(count)
+def scheduled_shares(experiment: Experiment, start: date, count: int) -> Array:
+    """[2, days]: those of control and of the smallest other variant, at noon. With no schedule, halves.
+
+    A schedule that begins after `start` is moved back to it.
+    """
     if not (experiment.period_starts and isinstance(experiment.allocation, tuple)):
-        return worth
+        return np.full((2, count), 0.5)
     begins = max(start, date.fromisoformat(experiment.allocation[0]["from"][: len("2026-03-28")]))
     noons = np.datetime64(begins) + np.arange(count) + np.timedelta64(timedelta(hours=12))
     period = np.searchsorted(np.array(experiment.period_starts, noons.dtype), noons, side="right")
-    worth = np.array([_worth_of_split(each, experiment.control) for each in experiment.weights])[period]
-    return worth
+    shares: Array = np.array([_pair(weights, experiment.control) for weights in experiment.weights])[period]
+    return shares.T
 
 
-def _worth_of_split(weights: Weights, control: object) -> float:
-    """1 / (1/p + 1/q), for the shares of control and of the smallest other variant."""
+def _pair(weights: Weights, control: object) -> tuple[float, float]:
     name = next(iter(weights)) if control is None else match_variant(control, list(weights))
     others = [weight for variant, weight in weights.items() if weight and variant != name]
-    if not (others and weights.get(name)):
-        return 0.0
-    return 1 / (1 / weights[name] + 1 / min(others)) / sum(weights.values())
+    total = sum(weights.values())
+    return weights.get(name, 0) / total, min(others, default=0) / total
+
+
+def _worth(experiment: Experiment, start: date, count: int) -> Array:
+    control, treatment = scheduled_shares(experiment, start, count)
+    return divide(control * treatment, control + treatment)
 
 
 @np.errstate(all="ignore")

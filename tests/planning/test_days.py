@@ -33,7 +33,7 @@ def fresh(connection, scenario, days, keys=None):
     """The power that the standard errors of some new experiments imply, and their size."""
     rows = []
     for seed in range(1, 5):
-        load(connection, scenario, days, 1e-9, seed)
+        load(connection, scenario, days, scenario.gain, seed)
         rows += cs.analyze(replace(spec(scenario, days), **keys or {}), connection).rows
     deviate = np.mean([scenario.gain * row["mean_control"] / row["std_error"] for row in rows])
     units = np.mean([row["assigned_control"] + row["assigned_treatment"] for row in rows])
