@@ -48,10 +48,12 @@ class Rule:
         }
         return next((status for status, applies in faults.items() if applies), None)
 
-    def design(self, past: Past, metric: str, effect: float, *, adjusted: bool = True) -> Design:
-        """For a guardrail, `effect` is its margin in the metric's own units."""
+    def design(self, past: Past, metric: str, effect: float, *, adjusted: bool | None = None) -> Design:
+        """For a guardrail, `effect` is its margin, in its own units. `adjusted` follows the estimator."""
+        if adjusted is None:
+            adjusted = self.experiment.estimator != "unadjusted"
         found = past.metrics[metric]
-        variance = found.variances[0 if adjusted and self.experiment.estimator != "unadjusted" else 1]
+        variance = found.variances[0 if adjusted else 1]
         if self.role(metric) == "guardrail":
             loss = -effect if self.experiment.metrics[metric].better == "higher" else effect
             variance = planning.variance_at_margin(
