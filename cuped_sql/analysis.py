@@ -77,7 +77,9 @@ def from_moments(
     measured = from_stored(replace(plan, running=source.running), rows, asked)
     look = Look.at(source, None, earlier_looks, is_open=False)
     enrolment = diagnosis.enrolment_rows(asked, measured)
-    return Results(experiment, *tabulate(asked, measured, (), source.as_of, look, Marked()), enrolment=enrolment)
+    return Results(
+        experiment, *tabulate(asked, measured, (), source.as_of, look, Marked()), enrolment=enrolment
+    )
 
 
 def plan_without_rows(source: Source[Any], dialect: Dialect, warehouse: Warehouse | None) -> Plan:
@@ -133,7 +135,9 @@ def _marked(warehouse: Warehouse, relation: Relation) -> Marked:
     [[running, *others]] = warehouse.rows(warehouse.dialect.marked_query(relation.sql, markers))
     marked = Marked(running == 1, *others)
     if "triggered_share" in markers and marked.triggered_share is None:
-        raise DataError("source.trigger: no unit has met it yet. Check its where, or run again on a later day.")
+        raise DataError(
+            "source.trigger: no unit has met it yet. Check its where, or run again on a later day."
+        )
     return marked
 
 

@@ -97,6 +97,7 @@ def decision(control: Array, treatment: Array, units: int, error: float, look: L
     row = rules.Columns(metric_index=np.arange(size), row_notes=[()] * size, closed_share=1.0)
     describe(row, EXPERIMENT, look, START)
     row.segment, row.variant, row.solved_status = same("all"), same("new"), same("ok")
+    row.trigger_imbalance = same(np.nan)
     row.first_due = row.stalled_on = row.unused_covariates = same("")
     row.srm_p_value = row.balance_tail = row.heterogeneity_tail = row.floor_factor = same(np.nan)
     row.triggered_share = same(np.nan)

@@ -17,11 +17,19 @@ ONE_UNIT = 0.5  # what a big spender may take from a total by turning up in a se
 def lost_units(stored: Sequence[Row], present: Sequence[Row], is_filtered: bool) -> str | None:
     """With those seen in two variants, whom a late assignment takes out of the analysis."""
     then, now = (_units(rows) + _switched(rows) for rows in (stored, present))
-    return f"{then:,.0f} units have become {now:,.0f}" if now < then * (1 - (FLAGGED if is_filtered else SMALL_LOSS)) else None
+    return (
+        f"{then:,.0f} units have become {now:,.0f}"
+        if now < then * (1 - (FLAGGED if is_filtered else SMALL_LOSS))
+        else None
+    )
 
 
 def lost_events(
-    stored: Sequence[Row], present: Sequence[Row], shares: Mapping[str, float], is_recent: bool, is_filtered: bool
+    stored: Sequence[Row],
+    present: Sequence[Row],
+    shares: Mapping[str, float],
+    is_recent: bool,
+    is_filtered: bool,
 ) -> str | None:
     """Units that have left the analysis take their events with them, and `lost_units` judges those."""
     least = min(1, _units(present) / max(1, _units(stored))) - (CORRECTIONS if is_recent else SMALL_LOSS)

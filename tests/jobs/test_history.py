@@ -167,7 +167,9 @@ def test_bots_that_are_flagged_later_are_no_purge(duck):
     shop.run(spec, as_of=END - timedelta(2))
     duck.run(f"update {users} set is_bot = id % 20 = 0")
     shop.run(spec, as_of=END - timedelta(1))
-    assert len({row["n_control"] + row["n_treatment"] for row in shop.stored() if row["segment"] == "all"}) == 2
+    assert (
+        len({row["n_control"] + row["n_treatment"] for row in shop.stored() if row["segment"] == "all"}) == 2
+    )
     duck.run(f"delete from {shop.assignments} where id % 2 = 0")
     assert_says(failure(spec, duck.connection, as_of=END), "purged")
 

@@ -110,14 +110,14 @@ def test_a_table_ends_once_and_its_result_then_stands(duck, monkeypatch, is_plan
 @pytest.mark.parametrize(("end", "deviate"), [(END, stats.norm.isf(FINAL_ALPHA / 2)), (None, 3.2438)])
 def test_days_remaining_is_for_the_test_that_will_be_run(shop, end, deviate):
     def row(mde, **source):
-        spec = shop.spec({"end": end, **source}, metrics={"spend": {"mde": mde}})
+        spec = shop.spec({"end": end, "post_days": 1, **source}, metrics={"spend": {"mde": mde}})
         return shop.run(spec, as_of="2026-03-04", write=False).rows[0]
 
     found = row(0.03)
     needed = (
-        240 * ((deviate + stats.norm.ppf(0.8)) * found["std_error"] / (0.03 * found["mean_control"])) ** 2
+        180 * ((deviate + stats.norm.ppf(0.8)) * found["std_error"] / (0.03 * found["mean_control"])) ** 2
     )
-    assert found["days_remaining"] == pytest.approx((needed - 240) / 60 + 0.5, abs=0.6)
+    assert found["days_remaining"] == pytest.approx((needed - 180) / 60 + 0.5, abs=0.6)
     assert row(0.9)["days_remaining"] == 0
     closed = row(0.03, enrol_until="2026-03-05")
     assert closed["days_remaining"] is None

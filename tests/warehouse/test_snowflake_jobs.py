@@ -23,11 +23,15 @@ def test_a_daily_job_with_state(snowflake):
     state = snowflake.new_name()
     source = raw_source(snowflake) | {"state": state}
     source["columns"]["sizes"] = {"from": "orders", "count_distinct": "amount"}
-    spec, table = job(snowflake, source, unit="user_id", metrics={"y": {}})
+    spec, table = job(
+        snowflake, source, unit="user_id", metrics={"y": {"covariates": ["pre_y"]}, "sizes": {}}
+    )
     cs.run(spec, snowflake.connection, as_of=DAY)
     snowflake.run(f"delete from {source['events']['orders']['table']} where amount = 1 and user_id > 4")
     [late] = cs.run(spec, snowflake.connection, as_of="2026-03-12").results
-    assert [row["estimate"] for row in stored(snowflake, table)] == pytest.approx([2.7, 2.7])
+    assert [row["estimate"] for row in stored(snowflake, table) if row["metric"] == "y"] == pytest.approx(
+        [2.7, 2.7]
+    )
     assert_row(late.history[0], **AS_T)
     assert snowflake.rows(f"select count(distinct build) from {state}") == [(1,)]
 

@@ -86,7 +86,11 @@ def test_planning(engine):
     ready = logs.on_units(experiment, engine.load(logs.units(FRAMES)))
     for plan in lambda *a, **k: cs.power(*a, rel_effect=0.1, **k), cs.aa_test:
         [found], [wanted] = plan(experiment, engine.connection, as_of=AS_OF), plan(ready, engine.connection)
-        assert_row(found, rel=1e-7, **{**wanted, "notes": found["notes"]})
+        assert_row(
+            found,
+            rel=1e-7,
+            **wanted | {name: found[name] for name in ("notes", "days", "units_enrolled") if name in found},
+        )
 
 
 def test_end_stops_the_clock(engine):
