@@ -21,7 +21,7 @@ ON_THE_EXPERIMENT = {
     'and those of the assignments like "{assigned_id}"',
     "empty_where": "the where of {place} matches no row from {first} to {last}: {where}",
     "triggered": "only the units that met the trigger count: {percent:.6g}% of those assigned",
-    "dated_start": "the times of {source} are dates, so each window starts at midnight of the unit's first day",
+    "dated_start": "the times of {source} are dates, so each unit's windows start at a midnight",
     "no_attributes": "the attributes have no row for {units:#unit}, whose values are NULL",
     "mixed_clusters": "the sample-ratio test counts rows, as clusters hold several variants",
     "cr1_stands_in": "cr1 stands in for cr2 above {clusters:#cluster}, or fewer if they span many strata",
@@ -40,8 +40,8 @@ ON_THE_EXPERIMENT = {
     "assignment or logging, and give allocation as a schedule if the split was changed on purpose",
     "withheld_switchers": "no verdicts, as too many units were seen in two variants: check that the "
     "assignments hold one experiment, then set switchers: first to keep them in their first variant",
-    "withheld_trigger": "no verdicts, as the variants differ in their share of triggered units: use a trigger "
-    "that comes before the change and is logged alike in all of them",
+    "withheld_trigger": "no verdicts, as the variants differ in their share of triggered units: use a "
+    "trigger that comes before the change and is logged alike in all of them",
     "withheld_balance": "no verdicts, as the variants differ in their covariates: check that assignment was "
     "random, that a split which changed has strata, and that no event after assignment, such as one in "
     "another time zone, counts as before it",

@@ -11,11 +11,11 @@ from cuped_sql.warehouse import connect
 
 POWER = """\b
 Examples:
-  cuped-sql power spec.yml                             for each mde and margin
-  cuped-sql power spec.yml --rel-effect 0.01           the units and days needed
+  cuped-sql power spec.yml                             each mde and margin
+  cuped-sql power spec.yml --rel-effect 0.01           units and days needed
   cuped-sql power spec.yml --units 50000               the detectable effect
   cuped-sql power spec.yml --effect 0.5 --units 50000  the power
-  cuped-sql power spec.yml --rel-effect 0.01 --days 14 the same, on raw tables
+  cuped-sql power spec.yml --rel-effect 0.01 --days 14 the same, by days
 """
 AA = """\b
 Examples:

@@ -26,7 +26,7 @@ NOTES = {
     "of another kind",
     "empty_where": "a filter on the data matches nothing from {first} to {last}",
     "triggered": "only the units that reached the change count: {percent:.6g}% of those assigned",
-    "dated_start": "only the day on which a unit joined is known, so time is counted from that day's midnight",
+    "dated_start": "only the day on which a unit joined is known, so time is counted from its start",
     "no_attributes": "nothing more is known about {units:#unit}, which still count",
     "mixed_clusters": "the split is checked row by row, as one cluster can hold several variants",
     "cr1_stands_in": "with this many clusters, the margin of error comes from a simpler formula",

@@ -170,7 +170,7 @@ def test_bots_that_are_flagged_later_are_no_purge(duck):
     assert (
         len({row["n_control"] + row["n_treatment"] for row in shop.stored() if row["segment"] == "all"}) == 2
     )
-    duck.run(f"delete from {shop.assignments} where id % 2 = 0")
+    duck.run(f"delete from {shop.assignments} where id < 150")
     assert_says(failure(spec, duck.connection, as_of=END), "purged")
 
 

@@ -12,7 +12,7 @@
     'no_matching_ids': [('no event of "', 'events', ''), ('" belongs to an assigned unit: its ids look like "', 'event_id', ''), ('", and those of the assignments like "', 'assigned_id', ''), ('"', None, None)],
     'empty_where': [('the where of ', 'place', ''), (' matches no row from ', 'first', ''), (' to ', 'last', ''), (': ', 'where', '')],
     'triggered': [('only the units that met the trigger count: ', 'percent', '.6g'), ('% of those assigned', None, None)],
-    'dated_start': [('the times of ', 'source', ''), (" are dates, so each window starts at midnight of the unit's first day", None, None)],
+    'dated_start': [('the times of ', 'source', ''), (" are dates, so each unit's windows start at a midnight", None, None)],
     'no_attributes': [('the attributes have no row for ', 'units', '#unit'), (', whose values are NULL', None, None)],
     'split_changed': [('the split is not the same in every stratum, and changes most at ', 'stratum', '')],
     'one_variant_strata': [('', 'units', '#unit'), (' in strata with only one variant add nothing to the comparison', None, None)],

@@ -106,7 +106,7 @@ def test_a_quantile_over_events(engine):
 def test_dbt_solves_the_same_definition_to_the_same_answer(engine):
     kinds, _ = LAYOUTS["timestamps"]
     experiment = shapes.spec(logs.load(engine, FRAMES, kinds), kinds, shapes.COLUMNS, **shapes.WHO)
-    metrics = {"revenue": {}, "most": {"missing": "drop"}, "rate": {"value": "again", "per": "paid"}}
+    metrics = {"revenue": {}, "most": {"missing": "drop"}, "rate": {"value": "paid", "per": "so_far"}}
     keys = {
         "metrics": metrics,
         "strata": [],

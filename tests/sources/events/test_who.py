@@ -258,7 +258,7 @@ def test_a_trigger_that_depends_on_the_variant_withholds_the_verdicts(engine, lo
     engine.run(f"create table {units} as {routes.dbt_select(engine, experiment, AS_OF)}")
     for row in *results, *in_sql(engine, units, metrics={"y": {"covariates": []}}):
         assert row["withheld_because"] == cause
-    assert ("Trigger: FAILED" in repr(results)) == logged_for_all
+    assert ("Trigger: failed" in repr(results).replace("FAILED", "failed")) == logged_for_all
 
 
 def test_a_trigger_that_no_unit_has_met_is_named(duck):
