@@ -60,7 +60,8 @@ class Scenario:
             plan = Experiment.from_dict({"source": {"query": past, "end": START}, "metrics": metrics})
             return power(plan, rel_effect=self.gains[0] * self.error, units=2 * UNITS).rows[0]["ship_power"]
         headrooms = [0 if self.loses_margin else self.margin] + [self.margin] * (GUARDRAILS - 1)
-        return planning.chance_to_ship(self.gains, headrooms, EXPERIMENT.alpha, EXPERIMENT.correction)
+        final_alpha = EXPERIMENT.alpha * float(decisions.final_share(np.array(1.0)))
+        return planning.chance_to_ship(self.gains, headrooms, final_alpha, EXPERIMENT.correction)
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ def decision(control: Array, treatment: Array, units: int, error: float, look: L
     row = rules.Columns(metric_index=np.arange(size), row_notes=[()] * size, closed_share=1.0)
     describe(row, EXPERIMENT, look, START)
     row.segment, row.variant, row.solved_status = same("all"), same("new"), same("ok")
-    row.trigger_imbalance = same(np.nan)
+    row.trigger_imbalance, row.is_rate = same(np.nan), np.zeros(size, bool)
     row.first_due = row.stalled_on = row.unused_covariates = same("")
     row.srm_p_value = row.balance_tail = row.heterogeneity_tail = row.floor_factor = same(np.nan)
     row.triggered_share = same(np.nan)

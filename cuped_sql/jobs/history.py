@@ -17,7 +17,7 @@ from cuped_sql.spec import OVERALL, Experiment, RawSource
 
 LATE_ROWS = timedelta(days=3)  # how long a day's events may go on arriving
 PROMPT = timedelta(days=2)  # how soon after its as_of a look at a source with no times still shows that day
-MOST_DAYS_ADVANCED = 120  # how far back the `end` of a spec of format 1 is searched for
+MOST_DAYS_MOVED = 120  # how far off the `end` of a spec of format 1 is searched for
 RESTATE = "They were left as they are. To replace them, run with --restate."
 
 
@@ -35,16 +35,19 @@ class History:
     def remember(self, rows: Sequence[Row]) -> None:
         self.days[rows[0]["as_of"]] = _overall(rows)
 
-    def has_days_before(self, day: date) -> bool:
-        return any(stored < day for stored in self.days)
+    def has_earlier_looks(self, source: Source[Any], day: date) -> bool:
+        """A source with no times shows today's rows, whichever day they are stored under."""
+        goes_back = isinstance(source, Events)
+        return any(stored < min(day, source.end) or (stored > day and not goes_back) for stored in self.days)
 
-    def looks(self, day: date, end: date) -> Stored:
+    def looks(self, day: date, end: date, restate: bool) -> Stored:
         """Each row passes on the first `end`, so replacing the rows of any day does not lose it."""
         others = {stored: rows[0] for stored, rows in self.days.items()}
         if day in others and others[day]["ended"] and not others[day]["planned_end"]:
             del others[day]  # a single analysis, which this one repeats
-        if not others:
-            return Stored(day, None if end == date.max else end)
+        corrects_first_day = restate and list(others) == [day] and day < end
+        if not others or corrects_first_day:
+            return Stored(day, None if end == date.max else end, is_first_look=True)
         first = min(others.values(), key=lambda row: (row["format_version"] == 1, row["run_at"]))
         first_end = self._end_in_format_1(first) if first["format_version"] == 1 else first["first_end"]
         earlier = [stored for stored in others if stored < day]
@@ -53,16 +56,31 @@ class History:
         return Stored(min(day, *others), first_end, size)
 
     def _end_in_format_1(self, row: Row) -> date | None:
-        """Only the spec's hash shows it. If more than `end` has changed, that is taken to have stayed."""
+        """Only the spec's hash shows it, once the keys that came later are taken out.
+
+        If more has changed, `end` is trusted only where the stored days have reached it already.
+        """
         source = self.experiment.source
         if not (isinstance(source, RawSource) and source.end):
             return None
         end = date.fromisoformat(source.end)
-        for then in end, None, *(end + timedelta(days) for days in range(1, MOST_DAYS_ADVANCED + 1)):
-            spec = replace(self.experiment, source=replace(source, end=str(then) if then else None))
-            if output.spec_hash(spec) == row["spec_hash"]:
+        metrics = {
+            name: replace(each, role=None, margin=None, mde=None)
+            for name, each in self.experiment.metrics.items()
+        }
+        as_then = replace(self.experiment, metrics=metrics, prior=None)
+        shifts = sorted(range(-MOST_DAYS_MOVED, MOST_DAYS_MOVED + 1), key=abs)
+        for then in end, None, *(end + timedelta(days) for days in shifts[1:]):
+            spec = replace(as_then, source=replace(source, end=str(then) if then else None))
+            if output.spec_hash(spec) == row["spec_hash"] or (
+                then == end and row["spec_hash"] == self.spec_hash
+            ):
                 return then
-        return end
+        return (
+            end
+            if any(day >= end and rows[0]["format_version"] == 1 for day, rows in self.days.items())
+            else None
+        )
 
     def before(self, rows: Sequence[Row]) -> list[Row]:
         """The earlier days of each metric that is still computed the same way, under its present name."""

@@ -163,14 +163,22 @@ class Job:
         elif day and experiment.output:
             rows = self._store(history, source, results)
             results = replace(results, history=history.before(rows)) if day == days[-1] else results
-        check = self._failed_checks(results)
+        check = self._failed_checks(results, is_latest=day == days[-1])
         return Outcome(label, results.rows[0]["as_of"], results, written=table, failed_check=check)
 
-    def _failed_checks(self, results: Results) -> str | None:
+    def _failed_checks(self, results: Results, is_latest: bool) -> str | None:
+        """A guardrail that was worse on an earlier day of a backfill may since have proved safe."""
         failed = []
         if "srm" in self.fail_on and results.srm_failed:
             failed.append(f"the sample-ratio test failed (p = {results.srm_p_value:.2g})")
-        if "guardrail" in self.fail_on and (rows := results.failed_guardrails):
+        checks_guardrails = "guardrail" in self.fail_on and is_latest
+        if checks_guardrails and any(
+            row["role"] == "guardrail" and row["verdict"] == "withheld" for row in results.rows
+        ):
+            log.warning(
+                "%s: a guardrail's verdict is withheld, so it cannot be checked.", results.experiment.name
+            )
+        if checks_guardrails and (rows := results.failed_guardrails):
             failed.append(
                 "a guardrail is worse: " + listed([f'{row["metric"]} for "{row["variant"]}"' for row in rows])
             )
@@ -198,10 +206,11 @@ class Job:
         has_times = isinstance(source, Events)
         if day and is_guarded and not has_times:
             history.check_can_go_back(day)
-        earlier_looks = bool(day and history.has_days_before(min(day, source.end)))
-        # With no end to wait for, looking day after day is peeking.
-        repeated_look = earlier_looks and source.end == date.max
-        stored = history.looks(day, source.end) if day and experiment.output else None
+        earlier_looks = bool(day and history.has_earlier_looks(source, day))
+        # With no end to wait for, looking day after day is peeking. A stored decision is the first such look.
+        decides = any(metric.role == "primary" for metric in experiment.metrics.values())
+        repeated_look = (earlier_looks or bool(decides and experiment.output)) and source.end == date.max
+        stored = history.looks(day, source.end, self.restate) if day and experiment.output else None
 
         def analyze(warehouse: Warehouse) -> Results:
             from_nothing = self.full_refresh and day == days[0]

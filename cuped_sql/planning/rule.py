@@ -73,7 +73,7 @@ class Rule:
             headrooms.append(self._deviate(past, name, margin, units))
         alpha, correction = self._final_alpha(units), self.experiment.correction
         return planning.chance_to_ship(
-            [gain, *others], headrooms, alpha, correction, treatments=self.treatments, daily_looks=False
+            [gain, *others], headrooms, alpha, correction, treatments=self.treatments
         )
 
     def can_ship(self, past: Past) -> bool:

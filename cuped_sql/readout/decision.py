@@ -59,17 +59,27 @@ def decide(row: Columns) -> None:
 def _finding(row: Columns) -> Array:
     """What follows the metric's name."""
     is_guardrail = row.role == "guardrail"
+    is_worse_guardrail = is_guardrail & (row.verdict == "worse")
+    # If the spec has the direction wrong, a large loss is safe. Saying which way it moved shows that.
+    is_clear_gain = np.where(row.better == "higher", row.worst_lift, -row.worst_lift) > row.margin
+    low = np.where(row.running, row.rel_conf_low_seq, row.rel_conf_low)
+    high = np.where(row.running, row.rel_conf_high_seq, row.rel_conf_high)
+    least_loss = np.where(row.better == "higher", -high, low)
     margin = row.concat("its ", row.margin_percent, "% margin")
     return first_match(
         (np.isnan(row.n_control), " has faulty data"),
         (row.cause == "stalled", " has data missing"),
         (row.status == "waiting", " has no result yet"),
         (row.status != "ok", " could not be measured"),
+        ((row.verdict == "safe") & is_clear_gain & (row.better == "higher"), " rose, which counts as a gain"),
+        ((row.verdict == "safe") & is_clear_gain, " fell, which counts as a gain"),
         (row.verdict == "safe", row.concat(" is within ", margin)),
+        (is_worse_guardrail & (least_loss > row.margin), row.concat(" got worse, and is beyond ", margin)),
         (
-            is_guardrail & (row.verdict == "worse"),
-            row.concat(" got worse, and is not shown to be within ", margin),
+            is_worse_guardrail & np.invert(row.ended),
+            row.concat(" got worse, but may yet prove to be within ", margin),
         ),
+        (is_worse_guardrail, row.concat(" got worse, and is not shown to be within ", margin)),
         (is_guardrail & np.isnan(row.worst_lift), row.concat(" is too near zero to compare with ", margin)),
         (is_guardrail, row.concat(" is not shown to be within ", margin)),
         (row.verdict == "better", " improved"),

@@ -13,7 +13,7 @@ from cuped_sql.readout.columns import Columns
 from cuped_sql.readout.looks import Look
 from cuped_sql.spec import OVERALL, Experiment, RawSource
 from cuped_sql.spec.design import Weights
-from cuped_sql.stats import forecast, planning
+from cuped_sql.stats import decisions, forecast, planning
 from cuped_sql.stats.moments import Array, divide, sum_by
 
 RECENT_DAYS = forecast.WEEK  # that the present rate is taken over
@@ -130,9 +130,10 @@ def _steady_enrolment(experiment: Experiment, measured: Measured, look: Look) ->
 def _growth_needed(row: Columns, experiment: Experiment, look: Look) -> Array:
     # A metric that has no estimate yet will join its family.
     comparisons = np.bincount(row.family)[row.family]
-    level = planning.corrected_level(
-        row.alpha, comparisons, row.correction, final_after_looks=look.has_final_test
-    )
+    # With planned_units, the final level is that of the size reached, which is at least today's.
+    progress = np.maximum(row.progress, 1) if experiment.planned_units else np.array(1.0)
+    alpha = row.alpha * decisions.final_share(progress) if look.has_final_test else row.alpha
+    level = planning.corrected_level(alpha, comparisons, row.correction)
     if look.has_final_test:
         return planning.growth_to_detect(row.mde / row.rel_error, level)
     grows_with_units = experiment.planned_units is not None

@@ -18,6 +18,7 @@ class Stored:
     """The `end` under which results were first stored. Only that day can have a final test."""
     earlier_size: tuple[date, int] | None = None
     """A recent earlier day, and the units assigned by then."""
+    is_first_look: bool = False
 
 
 class Marked(NamedTuple):
@@ -51,10 +52,15 @@ class Look:
         return cls(source.data_day, end_changed or not ended, ended, earlier_looks, end, stored)
 
     def told(self, marked: Marked) -> Self:
-        """Stored looks are held to the spec's own `end`, so a table's counts only where there is neither."""
-        if self.end or self.stored:
+        """With the `end` of a table that dbt built, where the spec has none."""
+        if self.end or not marked.end:
             return self
-        return replace(self, end=marked.end, marked_share=marked.calendar_share)
+        stored = self.stored
+        if stored and stored.is_first_look:
+            stored = replace(stored, first_end=marked.end)
+        running = marked.running or bool(stored and stored.first_end != marked.end)
+        told = replace(self, end=marked.end, stored=stored, marked_share=marked.calendar_share)
+        return replace(told, running=running, ended=not marked.running)
 
     @property
     def first_end(self) -> date | None:
@@ -71,7 +77,9 @@ class Look:
         return [Note("end_moved", day=str(self.first_end)) if self.first_end else Note("end_added")]
 
     def calendar_share(self, start: date | None) -> float:
-        """The days so far, as a share of those first planned. NaN without a start or an end."""
+        """The days so far, as a share of those planned. NaN without a start, or a plan that still holds."""
+        if not self.has_final_test:
+            return math.nan
         if self.marked_share:
             return self.marked_share
         start = start or (self.stored.first_day if self.stored else None)

@@ -7,6 +7,7 @@ expressions, which gives dbt the same columns, so they may use only the NumPy fu
 import numpy as np
 from scipy import special
 
+from cuped_sql.readout import guardrails
 from cuped_sql.readout.columns import Columns as Columns
 from cuped_sql.readout.columns import first_match
 from cuped_sql.spec import OVERALL
@@ -29,7 +30,7 @@ def read_out(row: Columns) -> None:
     _tuning(row)
     _effects(row)
     _lifts(row)
-    row.optional("has_guardrail", _worst_lifts, gives=["worst_lift"])
+    row.optional("has_guardrail", guardrails.worst_lifts, gives=["worst_lift"])
     row.optional("has_prior", _posterior, gives=POSTERIOR_COLUMNS)
     correct(row)
     judge(row)
@@ -101,20 +102,6 @@ def _lift_interval(row: Columns, critical: Array) -> tuple[Array, Array]:
     return decisions.fieller(row.rel_estimate, margin, control_margin, row.rel_correlation)
 
 
-def _worst_lifts(row: Columns) -> None:
-    """The bad end of a guardrail's lift interval, at the level of its verdict and with no correction."""
-    final_critical = decisions.stricter_critical(row.critical, row.alpha, row.verdict_alpha)
-    row.verdict_critical = np.where(row.running, row.critical_seq, final_critical)
-    low, high = _lift_interval(row, row.verdict_critical)
-    row.worst_lift = np.where(_is_guardrail(row), np.where(row.better == "higher", low, high), np.nan)
-
-
-def _is_guardrail(row: Columns) -> Array:
-    """Its segment rows are for exploring, and get the verdicts of any metric."""
-    is_guardrail: Array = (row.role == "guardrail") & (row.segment == OVERALL)
-    return is_guardrail
-
-
 def _posterior(row: Columns) -> None:
     row.lift_variance = decisions.ratio_variance(
         row.rel_estimate, row.rel_error, row.rel_control_error, row.rel_correlation
@@ -166,7 +153,7 @@ def judge(row: Columns) -> None:
     is_gain = np.where(row.better == "higher", low, -high) > 0
     is_within_margin = np.where(row.better == "higher", -row.worst_lift, row.worst_lift) < row.margin
     # A clear gain is no loss, even where the control's mean is too near 0 to give a lift.
-    is_safe = is_within_margin | (_is_guardrail(row) & is_gain & (p_value < row.verdict_alpha))
+    is_safe = is_within_margin | (guardrails.is_guardrail(row) & is_gain & (p_value < row.verdict_alpha))
     row.verdict = first_match(
         (row.status != "ok", "no_estimate"),
         (is_withheld, "withheld"),

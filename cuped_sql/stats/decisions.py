@@ -8,7 +8,7 @@ from cuped_sql.stats.moments import Array
 # With no planned size, the sequence is always read at this multiple of the size where it is tightest. At 5%
 # that is a constant 3.24 standard errors, which holds for a thousand daily looks.
 OPEN_ENDED_PROGRESS = 10.0
-SPENDING_RATE = 0.4  # see final_share
+SPENDING_RATE, LEAST_FINAL_SHARE = 0.4, 0.45  # see final_share
 
 
 def two_sided(statistic: Array, df: Array) -> Array:
@@ -54,7 +54,7 @@ def final_share(progress: Array) -> Array:
     `progress` is the final size over the one that the sequence is tuned to. The formula lies below the exact
     share for up to 120 looks, which tests/stats/test_looks.py finds by numerical integration.
     """
-    share: Array = 1 / np.sqrt(1 + SPENDING_RATE * progress)
+    share: Array = np.maximum(1 / np.sqrt(1 + SPENDING_RATE * progress), LEAST_FINAL_SHARE)
     return share
 
 

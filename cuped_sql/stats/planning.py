@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from cuped_sql.stats.decisions import always_valid, critical, final_share
+from cuped_sql.stats.decisions import always_valid, critical
 from cuped_sql.stats.moments import Array
 
 MOST_UNITS = 2**62
@@ -79,16 +79,13 @@ def variance_at_margin(adjusted: float, plain: float, shares: tuple[float, float
     return (residual + pooled) / (1 / control + 1 / treatment)
 
 
-def corrected_level(
-    alpha: float, comparisons: Array | int, correction: str, final_after_looks: bool
-) -> Array:
+def corrected_level(alpha: Array | float, comparisons: Array | int, correction: str) -> Array:
     """The two-sided level that one effect must reach, if it is the only real one among its family's.
 
     `comparisons` is the family's metrics times the variants other than control. For a guardrail to be safe
     it is 1. Holm and Benjamini-Hochberg start at Bonferroni's level.
     """
-    share = final_share(np.array(1.0)) if final_after_looks else 1.0
-    level: Array = alpha * share / np.where(correction == "none", 1, comparisons)
+    level: Array = alpha / np.where(correction == "none", 1, comparisons)
     return level
 
 
@@ -99,47 +96,21 @@ def chance_to_ship(
     correction: str,
     *,
     treatments: int = 1,
-    daily_looks: bool = True,
 ) -> float:
     """The power of the whole rule for one variant, with metrics taken as independent and samples as large.
 
     `gains` has each primary's true gain, and `headrooms` each guardrail's margin less its true loss. Both are
-    in standard errors at the end.
+    in standard errors at the end, where the tests have the level `alpha`.
     """
     comparisons = len(gains) * treatments
-    to_win = _normal_critical(corrected_level(alpha, comparisons, correction, daily_looks))
+    to_win = _normal_critical(corrected_level(alpha, comparisons, correction))
     # Once one primary is better, a stepwise correction is milder on the next, which may be worse.
     rest = comparisons if correction == "bonferroni" else max(1, comparisons - 1)
-    to_lose = _normal_critical(corrected_level(alpha, rest, correction, daily_looks))
+    to_lose = _normal_critical(corrected_level(alpha, rest, correction))
     better, worse = special.ndtr(np.array(gains) - to_win), special.ndtr(-np.array(gains) - to_lose)
     some_better_none_worse = np.prod(1 - worse) - np.prod(1 - worse - better)
-    to_be_safe = _normal_critical(corrected_level(alpha, 1, correction, daily_looks))
+    to_be_safe = _normal_critical(corrected_level(alpha, 1, correction))
     return float(some_better_none_worse * np.prod(special.ndtr(np.array(headrooms) - to_be_safe)))
-
-
-def units_to_ship(
-    gains: Sequence[float],
-    headrooms: Sequence[float],
-    alpha: float,
-    correction: str,
-    *,
-    power: float = USUAL_POWER,
-    treatments: int = 1,
-    daily_looks: bool = True,
-) -> int | None:
-    """The fewest units at which `chance_to_ship` reaches `power`; None if no number of them would.
-
-    Here `gains` and `headrooms` are in the standard errors of one unit: those at n units, times sqrt(n).
-    """
-
-    def is_enough(units: int) -> bool:
-        gain, headroom = ([each * math.sqrt(units) for each in sizes] for sizes in (gains, headrooms))
-        chance = chance_to_ship(
-            gain, headroom, alpha, correction, treatments=treatments, daily_looks=daily_looks
-        )
-        return chance >= power
-
-    return fewest(is_enough, 1, MOST_UNITS)
 
 
 def growth_to_detect(effect: Array, level: Array, power: float = USUAL_POWER) -> Array:

@@ -67,12 +67,48 @@ def test_an_end_that_is_put_back_has_its_final_test(shop):
     assert not shop.run(ending(shop, END)).running
 
 
-@pytest.mark.parametrize(("first_end", "running"), [(END, False), (None, True), (END + 9 * DAY, True)])
-def test_rows_of_format_1_show_their_end_by_their_hash(shop, first_end, running):
-    shop.run(shop.spec({"end": first_end}), as_of=END - DAY)
+@pytest.mark.parametrize(
+    ("first_end", "metric", "running"),
+    [
+        (END, {}, False),
+        (END, {"role": "primary"}, False),
+        (None, {}, True),
+        (None, {"role": "primary"}, True),
+        (None, {"winsorize": 0.999}, True),
+        (END + 9 * DAY, {"role": "primary"}, True),
+        (END - DAY, {}, True),
+    ],
+)
+def test_rows_of_format_1_show_their_end_by_their_hash(shop, first_end, metric, running):
+    shop.run(shop.spec({"end": first_end}), as_of=END - 2 * DAY)
     cleared = ", ".join(f'"{name}" = null' for name in output.LAYOUT.added_columns)
     shop.engine.run(f"update {shop.table} set format_version = 1, {cleared}")
-    assert shop.run().running == running
+    assert shop.run(shop.spec(metrics={"spend": metric})).running == running
+
+
+def test_a_slip_in_the_end_blinds_nothing_and_can_be_restated_on_its_first_day(shop):
+    day = END - 4 * DAY
+    shop.run(ending(shop, "2062-03-10"), as_of=day)
+    [row] = shop.run(ending(shop, END), write=False)
+    assert (row["conf_high_seq"] - row["estimate"]) / row["std_error"] == pytest.approx(3.24, abs=0.005)
+    shop.run(ending(shop, END), as_of=day, restate=True)
+    assert_row(*shop.run(ending(shop, END)), running=False, first_end=END)
+
+
+def test_a_run_follows_the_end_of_a_table_that_dbt_built(duck, monkeypatch):
+    spec = table_spec(duck)
+    table = spec.source.table
+    duck.run(f"alter table {table} add cuped_running integer default 1")
+    duck.run(f"alter table {table} add cuped_end date default '{END}'")
+    assert run_on_march(5, spec, duck, monkeypatch).decisions == {"1": "keep_running"}
+    duck.run(f"update {table} set cuped_running = 0")
+    assert_row(
+        *run_on_march(11, spec, duck, monkeypatch), running=False, decision="inconclusive", first_end=END
+    )
+
+
+def test_a_stored_decision_with_no_end_is_never_final(duck, monkeypatch):
+    assert run_on_march(5, table_spec(duck), duck, monkeypatch).decisions == {"1": "keep_running"}
 
 
 def test_the_interval_is_tuned_to_the_size_at_the_end(shop):
@@ -97,7 +133,7 @@ def run_on_march(day, spec, duck, monkeypatch):
 def test_a_table_ends_once_and_its_result_then_stands(duck, monkeypatch, is_planned):
     spec = table_spec(duck)
     with_end = replace(spec, source=replace(spec.source, end=END))
-    assert run_on_march(5, with_end if is_planned else spec, duck, monkeypatch).running == is_planned
+    assert run_on_march(5, with_end if is_planned else spec, duck, monkeypatch).running
     assert run_on_march(10, with_end, duck, monkeypatch).decisions == {"1": "keep_running"}
     final = run_on_march(11, with_end, duck, monkeypatch)
     assert (final.decisions, final.running) == ({"1": "inconclusive"}, not is_planned)

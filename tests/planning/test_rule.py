@@ -56,7 +56,7 @@ def test_the_level_is_that_of_the_verdict(plan, metrics, spec, end, level):
 def test_one_look_keeps_alpha_and_planned_units_move_the_final_level(plan):
     assert plan({"y": {}}, "2062-01-01", daily_looks=False).rows[0]["level"] == 0.05
     [row] = plan({"y": {}}, "2062-01-01", {"planned_units": 500}, rel_effect=0.02)
-    level = 0.05 / (1 + 0.4 * row["units"] / 500) ** 0.5
+    level = 0.05 * max((1 + 0.4 * row["units"] / 500) ** -0.5, 0.45)
     assert t_test_power(0.02, row["units"] / 2, level) == pytest.approx(0.8, abs=0.002)
 
 

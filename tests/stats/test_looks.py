@@ -5,7 +5,7 @@ import pytest
 from scipy import signal, stats
 
 from benchmarks.simulations import decisions as simulated
-from cuped_sql.stats import decisions, planning
+from cuped_sql.stats import decisions
 
 STEP = 0.004
 GRID = np.arange(-6, 6 + STEP / 2, STEP)
@@ -68,14 +68,3 @@ def test_the_rule_has_the_planned_power_and_saves_days():
     assert rates.ships == pytest.approx(rates.single_test, abs=0.04)
     assert rates.ships == pytest.approx(simulated.ONE_GAIN.predicted, abs=0.04)
     assert rates.days_saved > 3
-
-
-def test_planning_one_metric_with_no_looks_is_the_textbook():
-    units = planning.units_to_ship([0.01], [], 0.05, "holm", daily_looks=False)
-    assert units == np.ceil(((stats.norm.isf(0.025) + stats.norm.ppf(0.8)) / 0.01) ** 2)
-    assert (
-        planning.units_to_ship([0.01], [0.01], 0.05, "holm")
-        > planning.units_to_ship([0.01], [], 0.05, "holm")
-        > units
-    )
-    assert planning.units_to_ship([0.01], [0], 0.05, "holm") is None

@@ -84,9 +84,9 @@
 
 
 {#- The SQL of the markers by which the input tells of its whole experiment, unless an argument overrides them. -#}
-{% macro _experiment_markers(d, input, spec) %}
+{% macro _experiment_markers(d, input, spec, calendar) %}
   {% set markers = {} %}
-  {% set given = {'running': spec.running is not none, 'end': spec.end, 'calendar_share': spec.end} %}
+  {% set given = {'running': spec.running is not none or calendar.get('running'), 'end': spec.end, 'calendar_share': spec.end} %}
   {% for name in ['running', 'end', 'calendar_share', 'triggered_share', 'trigger_imbalance'] if not given.get(name) %}
     {% set marker = cuped_sql._marker(d, input, 'cuped_' ~ name) %}
     {% if marker %}{% do markers.update({name: marker.sql}) %}{% endif %}

@@ -6,8 +6,8 @@
   {% set spec = cuped_sql._checked({'properties': keys, 'required': ['variant', 'control', 'metrics']}, arguments) %}
   {% if spec.metrics is not mapping %}{% do spec.update(metrics=cuped_sql._default_metrics(spec.metrics)) %}{% endif %}
   {% do spec.update(cuped_sql._read_allocation(spec)) %}
-  {% do spec.update(markers=cuped_sql._experiment_markers(d, input, spec)) %}
-  {% do spec.update(cuped_sql._read_calendar(spec)) %}
+  {% set calendar = cuped_sql._read_calendar(spec) %}
+  {% do spec.update(calendar, markers=cuped_sql._experiment_markers(d, input, spec, calendar)) %}
   {% set roles = spec.metrics.values() | map(attribute='role') | list %}
   {% do spec.update(has_primary='primary' in roles, has_guardrail='guardrail' in roles, has_prior=spec.prior is not none) %}
 
