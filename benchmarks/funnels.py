@@ -4,9 +4,8 @@ import math
 from datetime import timedelta
 
 import cuped_sql as cs
-from benchmarks import peers
 from benchmarks.analyses import size
-from benchmarks.raw_tables import EVENTS_PER_UNIT, LAST, tables
+from benchmarks.raw_tables import EVENTS_PER_UNIT, LAST, tables, through_tea
 from benchmarks.timing import Job
 
 # Each metric's aggregate, condition, window in hours, and earlier step.
@@ -91,14 +90,7 @@ def by_hand(engine, assignments, events):
         select step_0.*, coalesce(y7, 0) as y7, coalesce(y8, 0) as y8, coalesce(y9, 0) as y9
         from step_0 left join step_1 using (user_id) left join step_2 using (user_id)"""
 
-    def run():
-        engine.ibis.raw_sql(f"create temporary table by_hand as {select}")
-        try:
-            return peers.tea(engine.ibis.table("by_hand"), len(SHAPES))()
-        finally:
-            engine.ibis.raw_sql("drop table by_hand")
-
-    return run
+    return through_tea(engine, select, len(SHAPES))
 
 
 def jobs(engine, rows):

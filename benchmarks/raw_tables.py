@@ -70,10 +70,14 @@ def by_hand(engine, assignments, events):
           and happened_at < timestamp '{LAST + timedelta(1)}'
         group by f.user_id, variant"""
 
+    return through_tea(engine, select, len(COLUMNS))
+
+
+def through_tea(engine, select, metrics):
     def run():
         engine.ibis.raw_sql(f"create temporary table by_hand as {select}")
         try:
-            return peers.tea(engine.ibis.table("by_hand"), len(COLUMNS))()
+            return peers.tea(engine.ibis.table("by_hand"), metrics)()
         finally:
             engine.ibis.raw_sql("drop table by_hand")
 
