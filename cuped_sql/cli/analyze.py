@@ -21,6 +21,8 @@ METRIC_FORM = 'Write [NAME=]VALUE[/PER][:X1,X2], with "quotes" around a name tha
 EPILOG = """\b
 Examples:
   cuped-sql analyze units.csv --variant arm --control A --metric y:pre_y
+  cuped-sql analyze units.csv --variant arm --control A --metric revenue \\
+    --metric latency --primary revenue --guardrail latency=5% --lower latency
   cuped-sql analyze analytics.units --url postgresql://me@db/shop \\
     --variant arm --control A --unit user_id --allocation A=9,B=1 \\
     --metric basket=spend/orders:pre_spend,pre_orders --segment country
@@ -49,6 +51,14 @@ def _metrics(texts: tuple[str, ...], categories: tuple[str, ...], shared: dict[s
     return metrics
 
 
+def _metric_named(metrics: dict[str, Any], given: str, flag: str) -> str:
+    if (name := _unquote(given)) not in metrics:
+        raise click.BadParameter(
+            f"{name!r} is not a --metric. Choose from {', '.join(metrics)}.", param_hint=flag
+        )
+    return name
+
+
 def _give_roles(metrics: dict[str, Any], primaries: tuple[str, ...], guardrails: tuple[str, ...]) -> None:
     roles: list[tuple[str, dict[str, Any]]] = [(name, {"role": "primary"}) for name in primaries]
     for text in guardrails:
@@ -58,11 +68,8 @@ def _give_roles(metrics: dict[str, Any], primaries: tuple[str, ...], guardrails:
             )
         roles.append((match[1], {"role": "guardrail", "margin": float(match[2]) / (100 if match[3] else 1)}))
     for given, keys in roles:
-        name, flag = _unquote(given), f"--{keys['role']}"
-        if name not in metrics:
-            raise click.BadParameter(
-                f"{name!r} is not a --metric. Choose from {', '.join(metrics)}.", param_hint=flag
-            )
+        flag = f"--{keys['role']}"
+        name = _metric_named(metrics, given, flag)
         if "role" in metrics[name]:
             raise click.BadParameter(f"{name!r} is given two roles. Keep one.", param_hint=flag)
         metrics[name] |= keys
@@ -95,6 +102,7 @@ def _allocation(_context: object, _option: object, texts: tuple[str, ...]) -> di
 )
 @click.option("--primary", multiple=True, metavar="METRIC", help="One whose gain decides. Repeatable.")
 @click.option("--guardrail", multiple=True, metavar="METRIC=2%", help="One, and its margin. Repeatable.")
+@click.option("--lower", multiple=True, metavar="METRIC", help="One for which lower is better. Repeatable.")
 @click.option("--end", type=console.DAY, metavar="DATE", help="Until then, verdicts are always valid.")
 @column_option("--unit", help="The unit's id, which must not repeat. Give 'row' if rows have no id.")
 @click.option(
@@ -106,7 +114,7 @@ def _allocation(_context: object, _option: object, texts: tuple[str, ...]) -> di
 @column_option("--cluster", help="The unit of randomisation, when rows are finer.")
 @click.option("--missing", type=click.Choice(MISSING), help="What a NULL outcome means.  [default: error]")
 @click.option("--winsorize", type=float, metavar="Q", help="Cap outcomes at this quantile.")
-@click.option("--better", type=click.Choice(["higher", "lower"]), help="What is a gain.  [default: higher]")
+@click.option("--better", type=click.Choice(["higher", "lower"]), help="For all metrics.  [default: higher]")
 @click.option("--estimator", type=click.Choice(ESTIMATORS), help="[default: cuped]")
 @click.option("--se-type", type=click.Choice(SE_TYPES), help="[default: auto]")
 @click.option("--alpha", type=float, help="[default: 0.05]")
@@ -132,6 +140,8 @@ def analyze(source: str, url: str | None, form: str, html: Path | None, **keys: 
     shared = {key: keys.pop(key) for key in ("missing", "winsorize", "better")}
     keys["metrics"] = _metrics(keys["metrics"], keys.pop("categories"), shared)
     _give_roles(keys["metrics"], keys.pop("primary"), keys.pop("guardrail"))
+    for given in keys.pop("lower"):
+        keys["metrics"][_metric_named(keys["metrics"], given, "--lower")]["better"] = "lower"
     end = keys.pop("end")
     keys["source"] = {"query": source} if is_query(source) else source
     options = {key: value for key in FILE_OPTIONS if (value := keys.pop(key, None)) not in (None, ())}

@@ -2,8 +2,9 @@
 
 import shutil
 import textwrap
+from collections.abc import Sequence
 
-from cuped_sql.errors import counted
+from cuped_sql.errors import counted, listed
 from cuped_sql.readout.table import Row, typed
 from cuped_sql.report.text import one_line
 from cuped_sql.results import PrintedTable
@@ -39,7 +40,9 @@ class PowerResults(PrintedTable):
     def summary(self) -> str:
         """A sentence on the whole decision for each primary, or nothing."""
         primaries = [row for row in self.rows if row["role"] == "primary"]
-        return " ".join(_on_shipping(row, in_days=isinstance(self, PowerInDays)) for row in primaries)
+        return " ".join(
+            _on_shipping(row, self.rows, in_days=isinstance(self, PowerInDays)) for row in primaries
+        )
 
     @property
     def closing_lines(self) -> str:
@@ -64,11 +67,18 @@ class PowerInDays(PowerResults):
     }
 
 
-def _on_shipping(row: Row, *, in_days: bool) -> str:
+def _why_no_chance(row: Row, rows: Sequence[Row]) -> str:
+    if row["status"] != "ok":
+        return f"it has no answer itself ({row['status'].replace('_', ' ')})"
+    guardrails = [each for each in rows if each["role"] == "guardrail" and each["status"] != "ok"]
+    if causes := [f"{each['metric']} ({each['status'].replace('_', ' ')})" for each in guardrails]:
+        return f"a guardrail with no answer cannot be shown to be safe: {listed(causes)}"
+    return "it needs its mde, or an effect to plan for"
+
+
+def _on_shipping(row: Row, rows: Sequence[Row], *, in_days: bool) -> str:
     if row["ship_power"] is None:
-        return (
-            f"The chance to ship on {row['metric']} needs its mde, and an answer for it and each guardrail."
-        )
+        return f"The chance to ship on {row['metric']} is not known, as {_why_no_chance(row, rows)}."
     gain = f"{row['effect']:.3g}" if row["rel_effect"] is None else f"{100 * row['rel_effect']:.3g}%"
     size = counted(row["ship_days"], "day") if row["ship_days"] else counted(row["ship_units"], "unit")
     if in_days and not row["ship_days"]:

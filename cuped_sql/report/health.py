@@ -64,13 +64,25 @@ def triggered(results: Readout) -> str:
 
 
 def places_of_split(results: Readout) -> list[Note]:
-    """Where a failed split lies."""
-    return [note for note in results.notes[0] if note.code in ON_THE_SPLIT]
+    """Where a failed split lies. Beside the days at fault, the day it changes would pass for one more."""
+    notes = [note for note in results.notes[0] if note.code in ON_THE_SPLIT]
+    names_days = any(note.code == "split_fails_on_days" for note in notes)
+    return [note for note in notes if not (names_days and note.code == "split_changed")]
 
 
-def split_in_segment(row: Row) -> str:
+def segment_split_level(results: Readout) -> float:
+    """What marks a segment value. Unless the whole split has failed, it allows for the number tested."""
+    tested = {
+        (row["segment"], row["segment_value"])
+        for row in results.rows
+        if row["srm_segment_p_value"] is not None
+    }
+    return SRM_THRESHOLD if results.srm_failed else SRM_THRESHOLD / max(1, len(tested))
+
+
+def split_in_segment(row: Row, level: float) -> str:
     p_value = row["srm_segment_p_value"]
-    is_off = p_value is not None and p_value < SRM_THRESHOLD
+    is_off = p_value is not None and p_value < level
     return f"The split is off here ({p_is(p_value, SRM_THRESHOLD)})." if is_off else ""
 
 

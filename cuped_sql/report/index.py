@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from cuped_sql.errors import counted, listed
+from cuped_sql.errors import counted
 from cuped_sql.readout.table import Readout
 from cuped_sql.report import health, wording
-from cuped_sql.report.decisions import Decision, decisions
+from cuped_sql.report.decisions import Decision, SegmentCall, decisions, segment_calls
 from cuped_sql.report.entries import Entry
-from cuped_sql.report.markup import inline
+from cuped_sql.report.markup import inline, names
 from cuped_sql.report.outline import CALLS
 from cuped_sql.report.text import label
 from cuped_sql.report.verdicts import MEANINGS
@@ -28,6 +28,7 @@ URGENCY = (
     "incomplete",
     "better",
 )
+MOST_SEGMENT_FLAGS = 3  # that name their values, for each verdict
 
 
 class Flag(NamedTuple):
@@ -77,11 +78,17 @@ def _tally(results: Readout) -> list[Flag]:
 def _segments(results: Readout) -> list[Flag]:
     found = []
     for verdict in CALLS:
-        places = {
-            (row["segment"], row["segment_value"]): None
-            for row in results.rows
-            if row["segment"] != OVERALL and row["verdict"] == verdict
-        }
-        if texts := [f"{inline(segment)} {inline(label(value))}" for segment, value in places]:
-            found.append(Flag(verdict, Markup(f"{verdict} in {listed(texts, 2)}")))
+        calls = sorted(segment_calls(results, verdict), key=_by_stakes)
+        for call in calls[:MOST_SEGMENT_FLAGS]:
+            variant, metric, segment = inline(label(call.variant)), inline(call.metric), inline(call.segment)
+            found.append(
+                Flag(verdict, Markup(f"{variant}: {metric} {verdict} in {segment} {names(call.values)}"))
+            )
+        if rest := sum(len(call.values) for call in calls[MOST_SEGMENT_FLAGS:]):
+            found.append(Flag(verdict, f"{rest:,} more {verdict} in segments"))
     return found
+
+
+def _by_stakes(call: SegmentCall) -> tuple[bool, bool]:
+    """First the primaries and guardrails, and of those the variants that users will go on seeing."""
+    return call.role == "secondary", call.decision not in ("ship", "keep_running")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cuped_sql.errors import counted
 from cuped_sql.readout.table import Readout, grouped
+from cuped_sql.report.health import segment_split_level
 from cuped_sql.report.rounding import p_is, percentile
 from cuped_sql.report.verdicts import ROLES, Finding
 from cuped_sql.spec import OVERALL
@@ -31,6 +32,8 @@ class Breakdown:
     """What was left out, or nothing."""
     differs: bool
     heterogeneity: str
+    split_level: float
+    """The p-value below which a value's own split is marked."""
 
     def stands_out(self, overall: Finding) -> bool:
         """Whether it says something that the overall verdict does not."""
@@ -70,10 +73,11 @@ def outline(results: Readout, budget: int, in_points: bool = False) -> list[Sect
         if segment == OVERALL:
             sections[metric].overall.extend(groups.pop((metric, segment, variant)))
     limit = min(MOST_VALUES, max(FEWEST_VALUES, budget // max(1, len(groups))))
+    split_level = segment_split_level(results)
     for (metric, segment, variant), group in groups.items():
         overall = next(each.verdict for each in sections[metric].overall if each.row["variant"] == variant)
         chosen = _chosen(group, limit, overall)
-        breakdown = Breakdown(segment, variant, *chosen, *_heterogeneity(results, group))
+        breakdown = Breakdown(segment, variant, *chosen, *_heterogeneity(results, group), split_level)
         sections[metric].breakdowns.append(breakdown)
     return sorted(sections.values(), key=lambda section: list(ROLES).index(section.role))
 

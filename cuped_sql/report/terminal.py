@@ -111,6 +111,7 @@ def _results(results: Readout, screen: Screen) -> Iterator[str]:
         yield ""
         for variant, state, reason in decided:
             yield from screen.items([f'"{label(variant)}": {reason}'], STYLES.get(state, BOLD))
+            yield from _harms(results, variant, screen)
         yield ""
     control = results.rows[0]["control"]
     sizes = [
@@ -141,6 +142,15 @@ def _results(results: Readout, screen: Screen) -> Iterator[str]:
     yield from ["", *footer] if footer else []
 
 
+def _harms(results: Readout, variant: str, screen: Screen) -> Iterator[str]:
+    harms = decisions.harms(results, variant)
+    for harm in harms:
+        text = f"{harm.metric} is worse where {harm.segment} is {listed(harm.values)}."
+        yield from screen.wrap(text, STYLES["worse"], indent=2)
+    if harms:
+        yield from screen.wrap(decisions.NOT_BY_SEGMENT, DIM, indent=2)
+
+
 def _title(section: Section) -> str:
     role = "" if section.role == "secondary" else section.role
     direction = "lower is better" if section.overall[0].row["better"] == "lower" else ""
@@ -166,7 +176,7 @@ def _section(section: Section, layout: Layout, screen: Screen) -> Iterator[str]:
             yield from layout.entry(each)
             if each.verdict == "no estimate" and each.row["status"] != "waiting":
                 yield from screen.wrap(each.caveat, DIM, indent=6)
-            if text := health.split_in_segment(each.row):
+            if text := health.split_in_segment(each.row, part.split_level):
                 yield from screen.wrap(text, DIM, indent=6)
         if part.omitted:
             yield from screen.wrap(part.omitted, DIM, indent=4)

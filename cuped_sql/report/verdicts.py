@@ -135,6 +135,14 @@ class Finding:
         return bound(100 * worst, min(self._lift_error or gap, 10 * gap)) + "%"
 
     @property
+    def worst_lift_is_off_the_interval(self) -> bool:
+        """By enough to show in the interval's digits."""
+        if not self.lift_interval:
+            return False
+        end = self.lift_interval[0 if self.row["better"] == "higher" else 1]
+        return bound(100 * end, self._lift_error) != bound(100 * self.row["worst_lift"], self._lift_error)
+
+    @property
     def shrunk_lift(self) -> str:
         if self.row["posterior_lift"] is None or not self.is_usable:
             return ""

@@ -43,6 +43,39 @@ def test_version():
     assert (done.exit_code, done.stdout) == (0, f"cuped-sql {cs.__version__}\n")
 
 
+def test_lower_turns_one_metric_round():
+    rows = [(arm, 10 + arm + index % 3, 100 + 30 * arm + index % 7) for arm in (0, 1) for index in range(200)]
+    pd.DataFrame(rows, columns=["arm", "revenue", "latency"]).to_csv("slow.csv", index=False)
+    line = "analyze slow.csv --variant arm --control 0 --metric revenue --metric latency"
+    line += " --primary revenue --guardrail latency=5%"
+    revenue, latency = rows_of(f"{line} --lower latency")
+    assert_row(revenue, better="higher", verdict="better", decision="do_not_ship")
+    assert_row(latency, better="lower", verdict="worse")
+    assert_says(run(line).stdout, "A fall counts as the loss")
+    assert_says(run(f"{line} --lower latency").stdout, "A rise counts as the loss")
+    mistyped = run(f"{line} --lower speed")
+    assert mistyped.exit_code == 2
+    assert_says(mistyped.stderr, "--lower", "'speed' is not a --metric")
+
+
+@pytest.mark.parametrize(
+    ("metrics", "flags", "cause"),
+    [
+        ("{y: {role: primary}}", "", "it needs its mde"),
+        ("{flat: {role: primary}}", "--rel-effect 0.1", "it has no answer itself (no variance)"),
+        (
+            "{y: {role: primary}, flat: {role: guardrail, margin: 0.1}}",
+            "--rel-effect 0.1",
+            "a guardrail with no answer cannot be shown to be safe: flat (no variance)",
+        ),
+    ],
+)
+def test_power_says_why_it_has_no_chance_to_ship(metrics, flags, cause):
+    pd.DataFrame({"y": range(100), "flat": 1}).to_csv("past.csv", index=False)
+    Path("past.yml").write_text(f"source: past.csv\nmetrics: {metrics}\n")
+    assert f"is not known, as {cause}" in " ".join(run(f"power past.yml {flags}").stdout.split())
+
+
 def test_the_table_is_the_default():
     done = run(f"analyze t.csv {ON_T}")
     assert done.exit_code == 0

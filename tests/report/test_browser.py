@@ -154,7 +154,9 @@ def test_the_index_puts_trouble_first_and_colours_no_noise(show):
     order = ["no table", "stale", "broken split", "fifty states", "four buttons", "checkout", "noise"]
     assert tab.locator("nav a").all_inner_texts() == tab.locator("article h1").all_inner_texts() == order
     assert tab.locator("nav li").nth(1).locator(".badge").all_inner_texts() == ["run failed"]
-    assert tab.locator("nav li").nth(3).locator(".badge").first.inner_text() == "worse in state S49"
+    assert (
+        tab.locator("nav li").nth(3).locator(".badge").first.inner_text() == "new: revenue worse in state S49"
+    )
 
     def colour(state):
         return tab.locator(f"nav .{state}").first.evaluate("e => getComputedStyle(e).color")
@@ -193,6 +195,12 @@ def test_on_a_phone_each_verdict_stands_beside_its_own_variant(show, width):
         bottom = box["y"] + box["height"]
 
 
+def test_on_a_phone_the_overview_breaks_no_name_that_fits_a_line(show):
+    tab = show(grid(["revenue", "orders"], ["new_checkout", "new_checkout_with_wallet"]).to_html())
+    tab.set_viewport_size({"width": SMALLEST, "height": 800})
+    assert all(each.bounding_box()["height"] < 30 for each in tab.locator(".overview .variant").all())
+
+
 def test_a_right_to_left_name_leaves_the_text_around_it_in_order(show):
     name = "\u05d2\u05e8\u05e1\u05d4"
     made = results(
@@ -226,6 +234,14 @@ def test_a_pdf_has_every_plot_in_few_pages(show, paper):
     assert text.count("Data up to this day") == tab.locator(".timeline").count() > 12
     assert "Planned end" in text
     assert len(pages) <= 12
+
+
+@pytest.mark.parametrize("days", [0, 10])
+def test_a_pdf_keeps_headings_with_their_plots(show, days):
+    made = grid(["revenue", "orders"], VARIANTS, [f"S{index}" for index in range(30)], days=days)
+    for text in printed(show(made.to_html()), "A4"):
+        assert text.count("With CUPED") == text.count("By country.")
+        assert "With CUPED" in text.rpartition("higher is better")[2] or "higher is better" not in text
 
 
 @pytest.mark.parametrize("width", [PHONE, DESKTOP])
