@@ -233,6 +233,7 @@ def test_a_pdf_has_every_plot_in_few_pages(show, paper):
     assert text.count("Overall (") == tab.locator(".forest").count()
     assert text.count("Data up to this day") == tab.locator(".timeline").count() > 12
     assert "Planned end" in text
+    assert not any(each.endswith("is better") for each in pages)
     assert len(pages) <= 12
 
 
