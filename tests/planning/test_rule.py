@@ -121,7 +121,7 @@ def test_shipping_needs_the_primary_and_every_guardrail(plan):
 def test_no_chance_to_ship_without_an_effect_or_a_guardrail_that_can_be_safe(plan, metrics):
     table = plan(metrics)
     assert_row(table.rows[0], status="ok", ship_units=None, ship_power=None)
-    assert "needs its mde" in table.summary
+    assert ("flat (no variance)" if "flat" in metrics else "needs its mde") in table.summary
 
 
 def test_the_command_closes_with_the_decision(tmp_path):
