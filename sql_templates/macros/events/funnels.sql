@@ -6,10 +6,21 @@
   {% for table, of_table in passes | groupby('table') %}
     {% set totals = of_table | map(attribute='totals') | sum(start=[]) %}
     {% do ctes.append(cuped_sql._cte('cuped_steps_' ~ table, cuped_sql._matched_select(
-      d, raw, of_table[0].events, totals, 'cuped_windows', cuped_sql._opening_day(d, raw, 0), cuped_sql._cutoff_day(d, raw)))) %}
+      d, raw, of_table[0].events, totals, cuped_sql._units_in_funnels(raw, plan, totals), cuped_sql._opening_day(d, raw, 0), cuped_sql._cutoff_day(d, raw)))) %}
   {% endfor %}
   {% for pass in passes %}{% do ctes.append(cuped_sql._cte(pass.name, cuped_sql._step_select(d, raw, plan, pass))) %}{% endfor %}
   {% do return(ctes) %}
+{% endmacro %}
+
+
+{#- The part of cuped_windows that has taken a first step towards one of these totals. -#}
+{% macro _units_in_funnels(raw, plan, totals) %}
+  {% set funnels, entered = cuped_sql._funnels(raw), [] %}
+  {% for total in totals %}
+    {% set first = plan.totals[funnels[total.after][-1]].first %}
+    {% do entered.append('select unit_id from ' ~ first.partition('.')[0] ~ ' where ' ~ first ~ ' is not null') %}
+  {% endfor %}
+  {% do return('(select * from cuped_windows where unit_id in (' ~ entered | unique | join(' union all ') ~ '))') %}
 {% endmacro %}
 
 
