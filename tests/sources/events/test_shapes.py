@@ -66,9 +66,7 @@ def test_results_equal_those_of_the_units_from_pandas(engine, narrowed):
     }
     experiment = cs.Experiment.from_dict(experiment.to_dict() | {"metrics": metrics})
     table = wanted_units("timestamps", narrowed).drop(columns=["prices", "pre_prices", "cuped_auto3_prices"])
-    table = (
-        table.reset_index(names="user_id").astype({"most": "Float64"}).convert_dtypes(convert_integer=False)
-    )
+    table = table.reset_index(names="user_id").astype({"most": "Float64"})
     spelt_out = {
         name: metric
         | {
