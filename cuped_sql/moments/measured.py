@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def measure(warehouse: Warehouse, plan: Plan, relation: Relation, experiment: Ex
     return Measured(plan, cells, se_type, clusters, total, nesting, warehouse, sent)
 
 
-def from_stored(plan: Plan, rows: object, experiment: Experiment) -> Measured:
+def from_stored(plan: Plan, rows: list[Any], experiment: Experiment) -> Measured:
     for metric in plan.metrics:
         if metric.quantile:
             message = "stored moments hold no quantiles. Use analyze or run, or leave this metric out."

@@ -98,10 +98,10 @@ def _same_definition(found: str, wanted: str) -> bool:
     return found == wanted if "'" in wanted else found.lower() == wanted.lower()
 
 
-def read_stored(plan: Plan, rows: Any, *, any_strata: bool) -> list[Cells]:
+def read_stored(plan: Plan, rows: list[Any], *, any_strata: bool) -> list[Cells]:
     """With `any_strata` the rows' own strata stand, as the spec leaves them to the source."""
     by_metric = defaultdict(list)
-    for record in _records(listed(rows), plan):
+    for record in _records(rows, plan):
         found = record.get("format_version", "none")
         if _label(found) not in ("1", str(FORMAT_VERSION)):
             raise DataError(

@@ -1,6 +1,5 @@
 """When the units came, how they will come, and how many more days it takes to detect a metric's `mde`."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -13,6 +12,7 @@ from cuped_sql.readout.columns import Columns
 from cuped_sql.readout.looks import Look
 from cuped_sql.spec import OVERALL, Experiment, RawSource
 from cuped_sql.spec.design import Weights
+from cuped_sql.spec.times import merged_spans
 from cuped_sql.stats import decisions, forecast, planning
 from cuped_sql.stats.moments import Array, divide, sum_by
 
@@ -144,15 +144,14 @@ def _growth_needed(row: Columns, experiment: Experiment, look: Look) -> Array:
 
 def _enrols(experiment: Experiment, start: date, count: int) -> Array:
     """Whether each day takes new units."""
-    days, source = np.datetime64(start) + np.arange(count), experiment.source
+    days, source = start.toordinal() + np.arange(count), experiment.source
     enrols = np.ones(count, bool)
     if not isinstance(source, RawSource):
         return enrols
     if source.enrol_until:
-        enrols &= days <= np.datetime64(source.enrol_until)
-    for each in source.exclude_days:
-        first, last = (each["from"], each["to"]) if isinstance(each, Mapping) else (each, each)
-        enrols &= (days < np.datetime64(first)) | (days > np.datetime64(last))
+        enrols &= days <= date.fromisoformat(source.enrol_until).toordinal()
+    for first, last in merged_spans(source.exclude_days):
+        enrols &= (days < first) | (days > last)
     return enrols
 
 

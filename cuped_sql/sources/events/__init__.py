@@ -25,11 +25,11 @@ class Events(Source[RawSource]):
     @property
     def last_day(self) -> date:
         """By default yesterday, or `end` once that is past."""
-        return self.as_of or min(self._yesterday, self.end)
+        return self.as_of or self.data_day
 
     @property
     def running(self) -> bool:
-        return min(self.last_day, self._yesterday) < self.end
+        return self.data_day < self.end
 
     @property
     def _yesterday(self) -> date:

@@ -55,7 +55,7 @@
     {% elif name.encode() | length > schemas.limits.name_bytes %}
       {% do cuped_sql._refuse(place, 'this name is longer than ' ~ schemas.limits.name_bytes ~ ' bytes. Shorten it.') %}
     {% endif %}
-    {% do logs[total['from']].columns.append(cuped_sql._read_total(d, spec, logs[total['from']].input, name, total)) %}
+    {% do logs[total['from']].columns.append(cuped_sql._read_total(d, schemas, spec, logs[total['from']].input, name, total)) %}
   {% endfor %}
   {% if spec.trigger %}
     {% if spec.trigger['from'] not in logs %}
@@ -73,9 +73,9 @@
 {% endmacro %}
 
 
-{% macro _read_total(d, spec, input, name, total) %}
+{% macro _read_total(d, schemas, spec, input, name, total) %}
   {% set place, window = 'columns.' ~ name, total.window or {} %}
-  {% set aggregate = total | items | selectattr(0, 'in', cuped_sql._schemas().aggregates) | selectattr(1) | map('first') | first %}
+  {% set aggregate = total | items | selectattr(0, 'in', schemas.aggregates) | selectattr(1) | map('first') | first %}
   {% set value = none if total.any or total['count'] == '*' else
     cuped_sql._column(d, input, place ~ '.' ~ aggregate, total[aggregate], numeric=not aggregate.startswith('count')) %}
   {% set since = cuped_sql._minutes(window.get('from') or '0m') %}
