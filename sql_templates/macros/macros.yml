@@ -47,7 +47,7 @@ macros:
 
   - name: units
     description: |
-      One row per unit from raw tables, with NAME and pre_NAME for each entry of `columns`. Arguments go by name.
+      One row per unit from raw tables, with NAME, pre_NAME and the automatic covariates for each entry of `columns`. Arguments go by name.
       It first surveys the tables: it refuses ids and times that cannot be compared, and marks feeds that have stalled.
 
       | Argument | Meaning |
@@ -62,7 +62,7 @@ macros:
       | `history_days` | How far back the automatic covariates read. Default 56. |
       | `carry` | Columns to keep from each unit's first assignment row. |
       | `pre_days`, `post_days` | Days before and after each unit's assignment. By default 14, and up to `as_of`. |
-      | `unfinished` | `exclude` (default) leaves NAME NULL until the unit's `post_days` are over; `include` counts what it has done so far. |
+      | `unfinished` | `exclude` (default) leaves NAME NULL until the unit's `post_days` are over, or the column's `window` has closed; `include` counts what it has done so far. |
       | `switchers` | `drop` units seen in two variants, or keep them in their `first`. Unset, `analyze` withholds verdicts if over 1% switch. |
       | `start`, `enrol_until` | The first and last day on which an assignment enrols a unit. |
       | `as_of`, `end` | The last day that counts (by default yesterday), and the experiment's last day. |
