@@ -40,6 +40,10 @@ class Warehouse(ABC):
         """Give the queries inside one snapshot where the engine can, and leave no trace afterwards."""
         return nullcontext()
 
+    def staging(self) -> AbstractContextManager[None]:
+        """As `reading`, but temporary tables may be made inside. They do not outlast it on a pooled session."""
+        return self.reading()
+
     @abstractmethod
     def writing(self, lock: str) -> AbstractContextManager[None]:
         """One transaction, committed at the end and rolled back on any error.

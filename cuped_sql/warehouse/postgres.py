@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import sqlalchemy as sa
@@ -44,9 +44,15 @@ class Postgres(Warehouse):
         self._callers_transaction = connection.in_transaction()
         self._autocommits = getattr(self._driver, "autocommit", False)
 
+    def reading(self) -> AbstractContextManager[None]:
+        return self._looking("snapshot")
+
+    def staging(self) -> AbstractContextManager[None]:
+        return self._looking("writable_snapshot")
+
     @contextmanager
-    def reading(self) -> Iterator[None]:
-        settings = ["no_jit"] if self.connection.in_transaction() else ["snapshot", "no_jit"]
+    def _looking(self, snapshot: str) -> Iterator[None]:
+        settings = ["no_jit"] if self.connection.in_transaction() else [snapshot, "no_jit"]
         with self._undone():
             if not self._autocommits:  # the settings last only as long as a transaction or savepoint
                 for name in settings:

@@ -136,8 +136,7 @@
       no_jit                 keeps the engine from compiling a query for longer than it would run
       before_solve           a setting that the dbt macros send first
       large_joins            settings for raw tables: Postgres takes an experiment newer than its statistics for
-                             one row, and would scan the events once per unit
-      analyze                refreshes the statistics of the state table {0} -#}
+                             one row, and would scan the events once per unit -#}
   {% do base.update({
     'max_columns': 1400,
     'widest_table': none,
@@ -152,7 +151,6 @@
     'no_jit': none,
     'before_solve': none,
     'large_joins': [],
-    'analyze': none,
   }) %}
 
   {#- Tables and transactions.
@@ -161,6 +159,11 @@
       one_row_in          true for about one in {0} of a table's rows, each picked alone
       row_id              a column that a table has and a view lacks
       snapshot            makes a transaction read-only, with one view of the data
+      writable_snapshot   the same view, in a transaction that may make temporary tables
+      read_only           makes the rest of that transaction read-only
+      create_stage        opens a statement that keeps a select in the temporary table {0}
+      drop_stage          drops that table, where the end of the transaction may not
+      analyze             gathers the statistics of the temporary table {0}
       ddl_commits         a statement that alters a table cannot be rolled back
       lock                statements that take the lock named {0} until the transaction ends
       writers_take_turns  a writer sees all the work of those before it -#}
@@ -175,6 +178,11 @@
     'row_id': none,
     'create_temporary': none,
     'snapshot': none,
+    'writable_snapshot': none,
+    'read_only': none,
+    'create_stage': none,
+    'drop_stage': none,
+    'analyze': none,
     'begin': 'begin',
     'ddl_commits': false,
     'lock': [],

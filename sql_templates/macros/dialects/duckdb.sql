@@ -26,6 +26,8 @@
     'json_rows': 'unnest(cast(cast({0} as json) as varchar[][]))',
     'row_hash': 'cast(hash(hash({0})) >> 1 as bigint)',
     'create_temporary': 'create temporary table {0} as',
+    'create_stage': 'create temporary table {0} as',
+    'drop_stage': 'drop table if exists {0}',
     'joined_often_hint': 'materialized ',
     'no_progress_bar': 'set enable_progress_bar = false',
     'integer_bitmap': {'word': '{0} >> 6', 'count': 'bit_count(bit_or(1::ubigint << ({0} & 63)::ubigint))'},

@@ -59,11 +59,13 @@
     'is_zoned': "(typeof(to_variant({0})) in ('TIMESTAMP_LTZ', 'TIMESTAMP_TZ'))",
   }) %}
 
-  {#- transactions: there is no snapshot across statements, and DDL would commit a caller's work, so no scratch
-      table either. functions/system_cancel_all_queries -#}
+  {#- transactions: there is no snapshot across statements, and DDL would commit a caller's work, so only a job
+      makes a temporary table. sql/create-table, functions/system_cancel_all_queries -#}
   {% do own.update({
     'begin': 'begin transaction',
     'ddl_commits': true,
+    'create_stage': 'create temporary table {0} as',
+    'drop_stage': 'drop table if exists {0}',
     'cancel': 'select system$cancel_all_queries({0})',
     'query_tag': "show parameters like 'QUERY_TAG'",
   }) %}
