@@ -1,17 +1,20 @@
 """The one way through: spec, source, plan, moments, readout."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
-from cuped_sql.errors import CupedError, DataError, SpecError
+from cuped_sql.errors import CupedError, DataError, SpecError, WarehouseError
 from cuped_sql.moments.measured import from_stored, measure
 from cuped_sql.moments.plan import Plan, make_plan
 from cuped_sql.moments.stored import covariates_in, listed
 from cuped_sql.readout import diagnosis
 from cuped_sql.readout.facts import input_sizes
 from cuped_sql.readout.looks import Look, Marked, Stored
+from cuped_sql.readout.table import Row
 from cuped_sql.readout.tabulate import tabulate
 from cuped_sql.results import Results
 from cuped_sql.sources import opened, source_of
@@ -19,10 +22,14 @@ from cuped_sql.sources.automatic import with_automatic_covariates, with_stored_c
 from cuped_sql.sources.base import Relation, Source
 from cuped_sql.sources.columns import Resolver
 from cuped_sql.sources.events import Events
+from cuped_sql.sources.events.days import day_by_day
 from cuped_sql.spec.experiment import Experiment, checked
 from cuped_sql.warehouse import Dialect, Warehouse, connect
 
 log = logging.getLogger("cuped_sql")
+PLOTTED_DAYS = 39
+PLOTTED_FULL_RUNS = 6
+"""The most earlier days that are computed for a plot: from one pass, and if each needs its own."""
 
 
 def analyze(
@@ -38,12 +45,14 @@ def analyze(
     `connection` is a SQLAlchemy URL, Engine or Connection, a DuckDB connection or file, or None for
     DuckDB in memory. Nothing is written, and a caller's transaction is left as it was found.
     `earlier_looks` says that results were read before the end, so the final test gets only what they left.
-    `effect_by_time` reads raw tables once more, for the effect by time since assignment.
+    `effect_by_time` reads raw tables again, for the effect by time since assignment and on each earlier day.
     """
     source = source_of(comparing(experiment), as_of)
     with connect(connection) as warehouse:
         results = analyze_source(source, warehouse, earlier_looks=earlier_looks)
-        return with_effect_by_time(results, source, warehouse) if effect_by_time else results
+        if not effect_by_time:
+            return results
+        return with_history(with_effect_by_time(results, source, warehouse), source, warehouse)
 
 
 def to_sql(
@@ -125,6 +134,38 @@ def with_effect_by_time(results: Results, source: Source[Any], warehouse: Wareho
         log.warning("%s: the effect by time could not be computed. %s", source.experiment.name, error)
         return results
     return replace(results, effect_by_time=diagnosis.span_rows(spans, found.rows))
+
+
+def with_history(results: Results, source: Source[Any], warehouse: Warehouse) -> Results:
+    """With the overall rows of earlier days, for the plot over time. A failure leaves it without them."""
+    if not isinstance(source, Events):
+        return results
+    overall = replace(source, experiment=replace(source.experiment, segments=()), warns=False)
+    try:
+        return replace(results, history=_earlier_rows(overall, warehouse))
+    except CupedError as error:
+        log.warning("%s: the earlier days could not be computed. %s", source.experiment.name, error)
+        return results
+
+
+def _earlier_rows(source: Events, warehouse: Warehouse) -> list[Row]:
+    with warehouse.reading():
+        first = source.first_day(warehouse)
+    span = (source.data_day - first).days
+
+    def rows(source_on: Callable[[date], Events], most: int) -> list[Row]:
+        count = min(most, span)
+        found: list[Row] = []
+        for step in range(count):
+            with suppress(DataError):  # a first day may be too thin
+                found += analyze_source(source_on(first + timedelta(step * span // count)), warehouse).rows
+        return found
+
+    # A role may have no right to make a temporary table.
+    with suppress(WarehouseError), warehouse.staging(), day_by_day(warehouse, source, first) as days:
+        if days:
+            return rows(days.on, PLOTTED_DAYS if days.has_every_total else PLOTTED_FULL_RUNS)
+    return rows(lambda day: replace(source, as_of=day, prepared=None), PLOTTED_FULL_RUNS)
 
 
 def _marked(warehouse: Warehouse, relation: Relation) -> Marked:

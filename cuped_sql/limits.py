@@ -25,3 +25,4 @@ SPEC_EXPANDED = 5_000_000  # characters, with aliases and extends written out, a
 SPEC_FILES = 50  # that one spec is spread over with extends
 PROBLEMS = 100  # printed for one spec
 BACKFILL_DAYS = 1_000
+THREADS = 64

@@ -32,6 +32,7 @@ RETRIES = "After a lost connection or a conflict."
 )
 @console.timeout_option
 @click.option("--retries", type=click.IntRange(0), default=3, show_default=True, metavar="N", help=RETRIES)
+@click.option("--threads", type=click.IntRange(1), default=1, metavar="N", help="Run specs on N connections.")
 @console.url_option
 @console.format_option
 @console.html_option

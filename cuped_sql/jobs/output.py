@@ -1,24 +1,19 @@
-"""Reading and writing the results table. docs/formats.md describes it."""
+"""The layout and the rows of the results table. docs/formats.md describes it."""
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import PurePath
 from typing import Any
 
 from cuped_sql import clock
-from cuped_sql.errors import SpecError, WarehouseError
 from cuped_sql.notes import Note
 from cuped_sql.readout.table import ADDED_COLUMNS, FIRST_COLUMNS, Readout, Row
 from cuped_sql.spec import OVERALL, Experiment, RawSource
-from cuped_sql.warehouse import Dialect, Warehouse
-from cuped_sql.warehouse.tables import Layout, ensure_table, lock_name, our_table
+from cuped_sql.warehouse.tables import Layout
 
 FORMAT_VERSION = 2
 PLACE = ("output", "table")
-STATEMENT_BYTES = 900_000  # Snowflake advises under 1 MB
-NUMBER_BYTES = 28  # the longest double, in quotes and with a comma
 TYPES = {str: "text", int: "bigint", float: "double", bool: "boolean", date: "date"}
 LAYOUT = Layout(
     PLACE,
@@ -111,57 +106,3 @@ def notes_of(row: Row) -> list[Note]:
     if row["note_values"] is None:
         return [Note("uncoded", text=row["notes"])] if row["notes"] else []
     return [Note(code, **values) for code, values in json.loads(row["note_values"])]
-
-
-def read(warehouse: Warehouse, experiment: Experiment, day: date | None = None) -> list[Row]:
-    """The rows of one day, or else the overall rows of all. A column that the table lacks so far is None."""
-    assert experiment.output
-    with warehouse.reading():
-        if not (table := our_table(warehouse, experiment.output["table"], LAYOUT)):
-            return []
-        unread = [*table.lacks] if day else [*table.lacks, "diagnosis"]  # which is long, and not history
-        names = [name for name in LAYOUT.columns if name not in unread]
-        [[version]] = warehouse.rows(warehouse.dialect.newest_format_query(table.sql))
-        if (version or 0) > FORMAT_VERSION:
-            cause = f"it holds format {version}, and this release writes {FORMAT_VERSION}"
-            raise SpecError(f"{cause}. Upgrade cuped-sql.", at=PLACE)
-        rows = warehouse.rows(warehouse.dialect.stored_results_query(table.sql, names, experiment.name, day))
-    return [dict.fromkeys(unread) | dict(zip(names, row, strict=True)) for row in rows]
-
-
-def write(warehouse: Warehouse, experiment: Experiment, rows: list[Row], onwards: bool = False) -> None:
-    """Replace the experiment's rows of this day, or from it `onwards`, in one transaction. Safe to repeat."""
-    assert experiment.output
-    dialect, table = warehouse.dialect, ensure_table(warehouse, experiment.output["table"], LAYOUT)
-    key, lock = (table, experiment.name, rows[0]["as_of"]), lock_name(table, experiment.name)
-    with warehouse.writing(lock):
-        warehouse.rows(dialect.delete_results(*key, onwards=onwards))
-        [[undeleted]] = warehouse.rows(dialect.count_results_query(*key))
-        if undeleted and dialect.record["writers_take_turns"]:
-            raise WarehouseError(
-                f"output.table: the earlier rows of {rows[0]['as_of']} could not be deleted, so nothing was "
-                f"written. If {table} has row-level security, give this role a policy for delete."
-            )
-        for statement in _inserts(dialect, table, rows):
-            warehouse.rows(statement)
-    if not dialect.record["writers_take_turns"]:
-        # Two first writers each had nothing to delete. Whoever then sees both sets keeps the later.
-        with warehouse.writing(lock):
-            warehouse.rows(dialect.delete_results(*key, keep_latest=True))
-
-
-def _inserts(dialect: Dialect, table: str, rows: Sequence[Row]) -> Iterator[str]:
-    """As few statements as fit. A value that all the rows share is sent once in each."""
-    shared, varying, row_bytes = {}, [], 1
-    for name, kind in LAYOUT.columns.items():
-        values = {row[name] for row in rows}
-        if len(values) == 1:
-            shared[name] = values.pop()
-        else:
-            varying.append(name)
-            values = {None} if name == "diagnosis" else values  # only the first row has one
-            row_bytes += max(len(json.dumps(each)) for each in values) if kind == "text" else NUMBER_BYTES
-    step = max(1, (STATEMENT_BYTES - len(json.dumps(rows[0]["diagnosis"]))) // row_bytes)
-    for first in range(0, len(rows), step):
-        chunk = [[row[name] for name in varying] for row in rows[first : first + step]]
-        yield dialect.insert_rows(table, LAYOUT.columns, shared, chunk)

@@ -1,13 +1,14 @@
 """One connection for a whole run, opened again when it is lost."""
 
 import logging
+import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import Any, TypeVar
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential, wait_random
 
-from cuped_sql.errors import TransientError, WarehouseError
+from cuped_sql.errors import CupedError, TransientError, WarehouseError
 from cuped_sql.warehouse import Warehouse
 
 log = logging.getLogger("cuped_sql")
@@ -23,6 +24,7 @@ class Link:
         self._stack = ExitStack()
         self._warehouse: Warehouse | None = None
         self._unreachable: WarehouseError | None = None
+        self._stopped = threading.Event()
 
     def attempt(self, action: Callable[[Warehouse], T]) -> T:
         """Do a whole read or transaction, and do it over after a lost connection or a conflict."""
@@ -32,7 +34,8 @@ class Link:
         wait = wait_exponential(FIRST_WAIT, LONGEST_WAIT) + wait_random(-FIRST_WAIT / 4, 0)
         stop, retry = stop_after_attempt(1 + self._retries), retry_if_exception_type(TransientError)
         try:
-            for trial in Retrying(wait=wait, stop=stop, retry=retry, before_sleep=self._let_go, reraise=True):
+            for trial in Retrying(self._pause, stop, wait, retry, before_sleep=self._let_go, reraise=True):
+                self.check_wanted()
                 with trial:
                     self._warehouse = self._warehouse or self._stack.enter_context(self._opener())
                     result = action(self._warehouse)
@@ -41,6 +44,25 @@ class Link:
             self.close()
             raise
         return result
+
+    def connects(self) -> bool:
+        with suppress(CupedError):
+            return self.attempt(lambda warehouse: True)
+        return False
+
+    def stop(self) -> None:
+        """From another thread: cancel the running statement, and refuse any further attempt."""
+        self._stopped.set()
+        if warehouse := self._warehouse:
+            with suppress(Exception):  # it may be closing
+                warehouse.cancel()
+
+    def check_wanted(self) -> None:
+        if self._stopped.is_set():
+            raise KeyboardInterrupt
+
+    def _pause(self, seconds: float) -> None:
+        self._stopped.wait(seconds)
 
     def close(self) -> None:
         self._warehouse = None

@@ -80,9 +80,10 @@ def _survey(warehouse: Warehouse, plan: Plan, relation: Relation) -> tuple[set[C
         keys = []
     covariates = _distinct(column for metric in plan.metrics for column in metric.covariates)
     covariates = covariates[: warehouse.dialect.record["max_columns"]]
+    known = {column for column in covariates if column.label.lower() in relation.complete}
     if not relation.sample or not (keys or covariates):
         # An engine that is never sampled is a remote one, where a second scan costs more than the cubes.
-        return set(), bool(relation.sample or warehouse.dialect.record["sample"])
+        return known, bool(relation.sample or warehouse.dialect.record["sample"])
     [[ratio, *counts]] = warehouse.rows(warehouse.dialect.survey_query(relation.sample, keys, covariates))
     guards.check_distinct(plan, counts[: len(keys)])
     rows, *present = counts[len(keys) :]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from typing import Generic, Self, TypeVar
+from typing import Generic, TypeVar
 from uuid import uuid4
 
 from cuped_sql import clock
@@ -39,6 +39,8 @@ class Relation:
     """For units from raw tables: the SQL of their "unit" and "variant", whatever the spec calls them."""
     unique: bool = False
     """Whether each unit is known to have an id and one row."""
+    complete: Collection[str] = ()
+    """The names, in lower case, of covariates that are known to have no NULLs."""
     sent: Sequence[str] = ()
     """The statements that built it."""
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -78,10 +80,6 @@ class Source(ABC, Generic[Spec]):
     def open(self, warehouse: Warehouse) -> Iterator[Relation]:
         """The units, to be read inside this block and inside `warehouse.reading()`."""
         yield self.relation(warehouse.dialect, warehouse)
-
-    def refreshed(self, warehouse: Warehouse, full: bool) -> Self:
-        """The same units, once any totals that the source keeps between runs are brought up to date."""
-        return self
 
     @property
     def last_day(self) -> date | None:

@@ -18,7 +18,7 @@ from cuped_sql.warehouse.signals import terminable
 __all__ = ["Dialect", "Kind", "Warehouse", "connect", "in_memory", "macros"]
 
 
-def _is(target: object, module: str, *classes: str) -> bool:
+def is_instance(target: object, module: str, *classes: str) -> bool:
     """isinstance, without importing a library that the caller has not."""
     return any(isinstance(target, getattr(sys.modules.get(module), name, ())) for name in classes)
 
@@ -26,7 +26,7 @@ def _is(target: object, module: str, *classes: str) -> bool:
 def _duckdb_path(target: object) -> str | None:
     if target is None:
         return ""
-    if _is(target, "sqlalchemy", "URL") and str(target).startswith("duckdb"):
+    if is_instance(target, "sqlalchemy", "URL") and str(target).startswith("duckdb"):
         target = str(target)
     if not isinstance(target, str | os.PathLike):
         return None
@@ -67,14 +67,16 @@ def _choose_engine(target: Any) -> tuple[str, Any]:
     """The engine's name, and the target with any path or URL parsed."""
     if (path := _duckdb_path(target)) is not None:
         return "duckdb", path
-    if _is(target, "duckdb", "DuckDBPyConnection"):
+    if is_instance(target, "duckdb", "DuckDBPyConnection"):
         return "duckdb", target
-    is_session = any(_is(target, f"pyspark.sql{kind}.session", "SparkSession") for kind in ("", ".connect"))
+    is_session = any(
+        is_instance(target, f"pyspark.sql{kind}.session", "SparkSession") for kind in ("", ".connect")
+    )
     if is_session or (isinstance(target, str) and target.startswith("sc://")):
         return "spark", target
-    if _is(target, "sqlalchemy", "Engine", "Connection"):
+    if is_instance(target, "sqlalchemy", "Engine", "Connection"):
         return Dialect(target.dialect.name).name, target
-    if isinstance(target, str) or _is(target, "sqlalchemy", "URL"):
+    if isinstance(target, str) or is_instance(target, "sqlalchemy", "URL"):
         from cuped_sql.warehouse.alchemy import parse_url
 
         url = parse_url(target)

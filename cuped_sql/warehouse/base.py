@@ -41,7 +41,7 @@ class Warehouse(ABC):
         return nullcontext()
 
     def staging(self) -> AbstractContextManager[None]:
-        """As `reading`, but temporary tables may be made inside. They do not outlast it on a pooled session."""
+        """As `reading`, but temporary tables may be made inside. A pooler cannot part them from it."""
         return self.reading()
 
     @abstractmethod

@@ -5,14 +5,14 @@ import os
 import signal
 from itertools import count
 
-from cuped_sql.jobs import job, output
+from cuped_sql.jobs import job, tables
 from cuped_sql.sources.events import state
 from cuped_sql.warehouse import Warehouse
 from cuped_sql.warehouse.render import _files, macros
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload([__name__, "cuped_sql.warehouse.alchemy", "duckdb", "psycopg"])
-STAGES = {"write": output, "settle": state}
+STAGES = {"write": tables.Tables, "refresh": state}
 
 for name in _files():
     getattr(macros, name)
@@ -34,7 +34,7 @@ def _die_at(step, stage, spec, url, day):
         take_step()
         return send(*arguments)
 
-    output.STATEMENT_BYTES = 1
+    tables.STATEMENT_BYTES = 1
     _before(stage, lambda: setattr(Warehouse, "_run", fatal))
     job.run(spec, url, as_of=day)
     take_step()

@@ -37,7 +37,7 @@ def failure(*arguments, **options):
 
 
 def test_the_table_holds_the_results_to_the_last_digit(writer, monkeypatch):
-    monkeypatch.setattr(output, "STATEMENT_BYTES", 2_000)
+    monkeypatch.setattr("cuped_sql.jobs.tables.STATEMENT_BYTES", 2_000)
     names = [
         "O'Brien",
         "50% :off",

@@ -1,26 +1,27 @@
 """Raw assignment and event tables, opened as a relation with one row per unit."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import Self
 
 from cuped_sql import clock
 from cuped_sql.sources.base import Relation, Source, described, kept
-from cuped_sql.sources.events import state
 from cuped_sql.sources.events.binding import Raw, bind
-from cuped_sql.sources.events.survey import survey, survey_for_later, survey_times
+from cuped_sql.sources.events.survey import Survey, Surveyor, survey_for_later
 from cuped_sql.spec import RawSource
 from cuped_sql.warehouse import Dialect, Warehouse, macros
-from cuped_sql.warehouse.tables import ensure_table, lock_name
+
+log = logging.getLogger("cuped_sql")
+WARNINGS = ("no_events", "events_start_late", "events_end_early", "no_matching_ids", "empty_where")
 
 
 @dataclass(frozen=True)
 class Events(Source[RawSource]):
-    state_table: str | None = None
-    bound: Raw | None = None
-    """What `refreshed` has looked up already: the state table's name in SQL, and the columns."""
+    prepared: Callable[[], Survey] | None = None
+    """Gives the survey, inside a block of stage.py or days.py that has done part of the work."""
+    warns: bool = True
 
     @property
     def last_day(self) -> date:
@@ -41,36 +42,40 @@ class Events(Source[RawSource]):
 
     def checked_relation(self, warehouse: Warehouse) -> Relation:
         dialect = warehouse.dialect
-        _expect_large_joins(warehouse)
+        expect_large_joins(warehouse)
         bound = bind(self.experiment, dialect, warehouse, self.as_of)
         raw = survey_for_later(warehouse, bound, min(self.last_day, self._yesterday))
         return _units(dialect, warehouse, raw, dialect.raw_units_query(raw))
 
-    def refreshed(self, warehouse: Warehouse, full: bool) -> Self:
-        if not self.spec.state:
-            return self
-        with warehouse.reading():
-            bound = bind(self.experiment, warehouse.dialect, warehouse, self.last_day)
-        if not macros.can_refresh(bound):
-            return replace(self, bound=bound)
-        table = ensure_table(warehouse, self.spec.state, state.LAYOUT)
-        with warehouse.writing(lock_name(self.spec.state, self.experiment.name)):
-            _expect_large_joins(warehouse)
-            state.settle(warehouse, table, self.experiment.name, survey_times(warehouse, bound), full)
-        return replace(self, state_table=table, bound=bound)
+    def bound(self, warehouse: Warehouse) -> Raw:
+        return bind(self.experiment, warehouse.dialect, warehouse, self.last_day)
+
+    def first_day(self, warehouse: Warehouse) -> date:
+        """That of the first assignment."""
+        raw, _ = Surveyor(warehouse.dialect, warehouse.rows).assignments(self.bound(warehouse))
+        return date.fromisoformat(raw["first_day"])
+
+    def survey(self, warehouse: Warehouse) -> Survey:
+        if self.prepared:
+            return self.prepared()
+        expect_large_joins(warehouse)
+        return Surveyor(warehouse.dialect, warehouse.rows).survey(self.bound(warehouse))
 
     @contextmanager
     def open(self, warehouse: Warehouse) -> Iterator[Relation]:
         """Where the engine lets a reader keep the units, they are computed once."""
-        dialect = warehouse.dialect
-        _expect_large_joins(warehouse)
-        raw, notes = survey(warehouse, self.bound or bind(self.experiment, dialect, warehouse, self.last_day))
-        build = self.state_table and state.usable_build(
-            warehouse, self.state_table, self.experiment.name, raw
+        dialect, survey = warehouse.dialect, self.survey(warehouse)
+        for note in survey.notes:
+            if self.warns and note.code in WARNINGS:
+                log.warning("%s", note)
+        select = dialect.raw_units_query(survey.raw)
+        relation = replace(
+            _units(dialect, warehouse, survey.raw, select),
+            notes=survey.notes,
+            unique=True,
+            complete=macros.complete_covariates(survey.raw),
         )
-        select = dialect.refreshed_units_query(raw, build) if build else dialect.raw_units_query(raw)
-        relation = replace(_units(dialect, warehouse, raw, select), notes=notes, unique=True)
-        if not dialect.record["create_temporary"]:
+        if not dialect.record["create_temporary"] or survey.has_every_total:
             yield relation
             return
         with kept(warehouse, relation, lambda name: dialect.keep_units_statement(name, select)) as units:
@@ -86,7 +91,7 @@ def _units(dialect: Dialect, warehouse: Warehouse | None, raw: Raw, select: str)
     return replace(relation, markers=markers, roles=roles)
 
 
-def _expect_large_joins(warehouse: Warehouse) -> None:
+def expect_large_joins(warehouse: Warehouse) -> None:
     """Tell the planner so, until this transaction or savepoint ends."""
     for statement in warehouse.dialect.record["large_joins"]:
         warehouse.rows(statement)

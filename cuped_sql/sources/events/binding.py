@@ -42,6 +42,9 @@ class Raw(TypedDict):
     cuts: NotRequired[list[str]]
     stalled: NotRequired[dict[str, str]]
     first_day: NotRequired[str]
+    kept_firsts: NotRequired[str]
+    kept_totals: NotRequired[dict[str, str]]
+    kept_carried: NotRequired[str]
 
 
 class _TableResolver(Resolver):

@@ -1,82 +1,134 @@
-"""The state table: per-unit totals of the settled days. docs/formats.md has its layout."""
+"""The state table, which keeps the days of a stage between runs. docs/formats.md has its layout."""
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from uuid import uuid4
+from typing import Any
 
 from cuped_sql.sources.events.binding import Raw
-from cuped_sql.sources.events.survey import last_day
-from cuped_sql.warehouse import Warehouse, macros
+from cuped_sql.sources.events.temporary import Temporaries
+from cuped_sql.warehouse import Dialect, macros
 from cuped_sql.warehouse.tables import Layout
 
-FORMAT_VERSION = 1
-COLUMNS = {
-    "format_version": "bigint",
-    "experiment": "text",
-    "build": "text",
-    "row_kind": "text",
-    "definition": "text",
-    "settled_before": "date",
-    "part": "bigint",
-    "bucket": "bigint",
-    "fingerprint": "bigint",
-    "unit_number": "bigint",
-    "unit_text": "text",
-    "assigned_at": "timestamp",
-    **{f"{period}_{slot}": "double" for slot in range(1, 9) for period in ("post", "pre")},
-}
-LAYOUT = Layout(("source", "state"), COLUMNS)
-RECENT_DAYS = 5
-"""The most days that are joined afresh. Writing every unit's totals costs more than joining a few."""
+FORMAT_VERSION = 2
+SLOTS = tuple(f"{period}_{slot}" for slot in range(1, 9) for period in ("post", "pre"))
+LAYOUT = Layout(
+    ("source", "state"),
+    first_columns={
+        "format_version": "bigint",
+        "experiment": "text",
+        "build": "text",
+        "row_kind": "text",
+        "definition": "text",
+        "settled_before": "date",
+        "part": "bigint",
+        "bucket": "bigint",
+        "fingerprint": "bigint",
+        "unit_number": "bigint",
+        "unit_text": "text",
+        "assigned_at": "timestamp",
+        **dict.fromkeys(SLOTS, "double"),
+    },
+    added_columns={"on_day": "date", "happened_at": "timestamp", "filters": "bigint", "n_rows": "bigint"},
+)
+EXPIRY = timedelta(days=14)
+"""Rows whose owner has stored nothing for this long are removed."""
+
+Table = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Build:
-    """Rows that were written together and are never changed."""
-
+class State:
     table: str
-    experiment: str
-    build: str
-    definition: str
-    settled_before: date
+    owner: str
+    """The name of the first of the experiments that share the stage."""
     format_version: int = FORMAT_VERSION
+    slots: Sequence[str] = SLOTS
 
 
-def definition(raw: Raw) -> str:
-    """A digest of what totals are totals of. Assignments are not in it: each run reads them afresh."""
-    events = [[each[key] for key in ("source", "where", "unit", "time")] for each in raw["events"]]
-    columns = [
-        [
-            [column[key] for key in ("aggregate", "value", "where", "since", "until", "gives")]
-            for column in each["columns"]
-        ]
-        for each in raw["events"]
+def storable(dialect: Dialect, raw: Raw) -> Raw | None:
+    """With its events' ids as integers or text. Text would hide that a float has rounded them."""
+    if any(events["unit"]["kind"] == "number" for events in raw["events"]):
+        return None
+    return {
+        **raw,
+        "events": [events | {"unit": _as_stored(dialect, events["unit"])} for events in raw["events"]],
+    }
+
+
+def _as_stored(dialect: Dialect, unit: dict[str, str]) -> dict[str, str]:
+    if unit["kind"] in ("integer", "text"):
+        return unit
+    return unit | {"sql": dialect.id_text(unit["sql"]), "kind": "text"}
+
+
+def _definition(raw: Raw, table: Table) -> str:
+    """A digest of what a stage's rows are totals of. The fingerprints cover the rest."""
+    keys = [table[key] for key in ("source", "unit", "time", "filters", "is_whole", "is_gridded")]
+    described = [keys, list(table["totals"]), raw["timezone"], macros.id_kind(raw)]
+    return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
+
+
+def refresh(
+    temporary: Temporaries,
+    state: State,
+    raw: Raw,
+    tables: Sequence[Table],
+    experiments: Sequence[str],
+    full: bool,
+) -> None:
+    """Make each stage from the stored days that still hold and the events of the rest, and store those."""
+    warehouse, dialect = temporary.warehouse, temporary.warehouse.dialect
+    headers = [] if full else warehouse.rows(dialect.stored_days_query(state))
+    kept = []
+    for table in tables:
+        definition = _definition(raw, table)
+        stored = {
+            (day, fingerprint): (build, rows)
+            for own, day, fingerprint, build, rows in headers
+            if own == definition
+        }
+        builds = _stage_from_stored(temporary, state, raw, table, stored) if stored else None
+        if builds is None:
+            table["name"] = temporary.name("stage")
+            select = dialect.stage_select(raw, table, [(table["first"], table["last"])])
+            temporary.create(table["name"], "events by unit and day", select)
+        kept += builds or []
+    # Only now are rows changed, since making a temporary table may commit.
+    expiry = max(table["last"] for table in tables) - EXPIRY
+    warehouse.rows(dialect.remove_builds_statement(state, experiments, kept, expiry))
+    for table in tables:
+        warehouse.rows(dialect.store_days_statement(table, state, _definition(raw, table), LAYOUT.columns))
+
+
+def _stage_from_stored(
+    temporary: Temporaries,
+    state: State,
+    raw: Raw,
+    table: Table,
+    stored: dict[tuple[date, int], tuple[str, int]],
+) -> list[str] | None:
+    """The builds that went into it, or None if they turn out to have lost rows."""
+    warehouse, dialect = temporary.warehouse, temporary.warehouse.dialect
+    present = [
+        (day, fingerprint)
+        for day, fingerprint, _ in warehouse.rows(dialect.day_fingerprints_query(raw, table))
     ]
-    windows = [raw[key] for key in ("pre_days", "history_days", "exclude_days", "timezone", "first_day")]
-    return hashlib.sha256(
-        json.dumps([events, columns, windows, macros.id_kind(raw)], sort_keys=True).encode()
-    ).hexdigest()
+    changed = _spans(sorted(day for day, fingerprint in present if (day, fingerprint) not in stored))
+    unchanged = [stored[each] for each in present if each in stored]
+    builds = [build for build, _ in unchanged]
+    select = dialect.refreshed_stage_select(raw, table, changed, state, builds)
+    temporary.create(table["name"], "events by unit and day, for the days that changed", select)
+    [[found]] = warehouse.rows(dialect.count_stored_rows_query(table))
+    return builds if found == sum(rows for _, rows in unchanged) else None
 
 
-def usable_build(warehouse: Warehouse, table: str, experiment: str, raw: Raw) -> Build | None:
-    """The latest build of these very totals that does not reach the last day."""
-    for build, version, found, settled in warehouse.rows(warehouse.dialect.builds_query(table, experiment)):
-        if (version, found) == (FORMAT_VERSION, definition(raw)) and settled <= last_day(raw):
-            return Build(table, experiment, build, found, settled)
-    return None
-
-
-def settle(warehouse: Warehouse, table: str, experiment: str, raw: Raw, full: bool) -> None:
-    """Store every day but the last, whose rows are the likeliest to be still arriving."""
-    earlier = None if full else usable_build(warehouse, table, experiment, raw)
-    if earlier and (last_day(raw) - earlier.settled_before).days < RECENT_DAYS:
-        return
-    dialect = warehouse.dialect
-    build = Build(table, experiment, uuid4().hex[:12], definition(raw), last_day(raw))
-    settled = {**raw, "as_of": str(build.settled_before - timedelta(days=1)), "carried": []}
-    warehouse.rows(dialect.add_build_statement(settled, build, earlier, COLUMNS))
-    warehouse.rows(dialect.remove_builds_statement(build))
-    if statement := dialect.record["analyze"]:  # or the planner takes the new build for a single row
-        warehouse.rows(statement.format(table))
+def _spans(days: Sequence[date]) -> list[tuple[date, date]]:
+    """The first and last day of each run of them."""
+    spans: list[tuple[date, date]] = []
+    for day in days:
+        follows = spans and spans[-1][1] == day - timedelta(days=1)
+        spans.append((spans.pop()[0] if follows else day, day))
+    return spans

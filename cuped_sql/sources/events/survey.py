@@ -1,36 +1,54 @@
 """Runs the survey of macros/events/survey.sql, and refuses assignments that cannot be used."""
 
-import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import date
 from typing import Any, NoReturn
 
 from cuped_sql.errors import DataError, counted
 from cuped_sql.notes import Note
 from cuped_sql.sources.events.binding import Raw
-from cuped_sql.warehouse import Warehouse, macros
+from cuped_sql.warehouse import Dialect, Warehouse
 
-log = logging.getLogger("cuped_sql")
-WARNINGS = ("no_events", "events_start_late", "events_end_early", "no_matching_ids", "empty_where")
+Assigned = dict[str, Any]
+"""What _survey_assignments finds."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    raw: Raw
+    """With all that the totals depend on, and its stalled feeds."""
+    notes: Sequence[Note]
+    has_every_total: bool = False
+    """Whether the units are read from a table of days, with no event left to join."""
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    dialect: Dialect
+    rows: Callable[[str], Sequence[Sequence[Any]]]
+    """Runs a query. Surveys of one snapshot may share one that remembers its answers."""
+
+    def assignments(self, raw: Raw, by_day: bool = False) -> tuple[Raw, Assigned]:
+        raw, assigned = self.dialect.survey_assignments(raw, self.rows, _refuse, by_day)
+        _check_assignments(raw, assigned)
+        return raw, assigned
+
+    def times(self, raw: Raw) -> Raw:
+        timed: Raw = self.dialect.survey_event_times(raw, self.rows, _refuse)
+        return timed
+
+    def events(self, raw: Raw, assigned: Assigned, **options: object) -> Survey:
+        raw, found = self.dialect.survey_events(raw, assigned, self.rows, _refuse, **options)
+        return Survey(raw, [Note(code, **values) for code, values in found])
+
+    def survey(self, raw: Raw) -> Survey:
+        raw, assigned = self.assignments(raw)
+        return self.events(self.times(raw), assigned)
 
 
 def last_day(raw: Raw) -> date:
     return date.fromisoformat(min(filter(None, [raw["as_of"], raw["end"]])))
-
-
-def survey_times(warehouse: Warehouse, raw: Raw) -> Raw:
-    """`raw` with all that its totals depend on: its first day, and which of its times are dates."""
-    return _by_table(_times_and_assignments(warehouse, raw)[0])
-
-
-def survey(warehouse: Warehouse, raw: Raw) -> tuple[Raw, list[Note]]:
-    """The same with its stalled feeds, and the notes for the results."""
-    raw, assigned = _times_and_assignments(warehouse, raw)
-    raw, found = warehouse.dialect.survey_events(raw, assigned, warehouse.rows, _refuse)
-    notes = [Note(code, **values) for code, values in found]
-    for note in notes:
-        if note.code in WARNINGS:
-            log.warning("%s", note)
-    return _by_table(raw), notes
 
 
 def survey_for_later(warehouse: Warehouse, raw: Raw, day: date) -> Raw:
@@ -49,8 +67,7 @@ def survey_for_later(warehouse: Warehouse, raw: Raw, day: date) -> Raw:
     return later
 
 
-def _times_and_assignments(warehouse: Warehouse, raw: Raw) -> tuple[Raw, dict[str, Any]]:
-    raw, assigned = warehouse.dialect.survey_times(raw, warehouse.rows, _refuse)
+def _check_assignments(raw: Raw, assigned: Assigned) -> None:
     placeholders = 'An empty id, or one such as "null" or "undefined", counts as NULL. '
     for column, nulls, aside in (
         (raw["unit"], assigned["no_unit"], "" if raw["unit"]["kind"] == "integer" else placeholders),
@@ -65,11 +82,6 @@ def _times_and_assignments(warehouse: Warehouse, raw: Raw) -> tuple[Raw, dict[st
         since = f" from {raw['start']}" if raw["start"] else ""
         until = min(str(last_day(raw)), raw["enrol_until"] or str(date.max))
         _refuse("assignments", f"{rows}{since} up to {until}. Check {filters}, as_of and the source's days.")
-    return raw, assigned
-
-
-def _by_table(raw: Raw) -> Raw:
-    return {**raw, "events": macros.one_entry_per_table(raw["events"])}
 
 
 def _refuse(place: str, message: str) -> NoReturn:

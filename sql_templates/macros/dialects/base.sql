@@ -160,8 +160,8 @@
       row_id              a column that a table has and a view lacks
       snapshot            makes a transaction read-only, with one view of the data
       writable_snapshot   the same view, in a transaction that may make temporary tables
-      read_only           makes the rest of that transaction read-only
       create_stage        opens a statement that keeps a select in the temporary table {0}
+      bills_by_scan       a stage is worth building even where it saves no time
       drop_stage          drops that table, where the end of the transaction may not
       analyze             gathers the statistics of the temporary table {0}
       ddl_commits         a statement that alters a table cannot be rolled back
@@ -179,8 +179,8 @@
     'create_temporary': none,
     'snapshot': none,
     'writable_snapshot': none,
-    'read_only': none,
     'create_stage': none,
+    'bills_by_scan': false,
     'drop_stage': none,
     'analyze': none,
     'begin': 'begin',

@@ -48,7 +48,6 @@
     'before_solve': 'set local jit = off',
     'snapshot': 'set transaction isolation level repeatable read, read only',
     'writable_snapshot': 'set transaction isolation level repeatable read',
-    'read_only': 'set transaction read only',
     'create_stage': 'create temporary table {0} on commit drop as',
     'lock': ['select pg_advisory_lock(hashtextextended({0}, 0))',
              'commit and chain',

@@ -65,6 +65,7 @@
     'begin': 'begin transaction',
     'ddl_commits': true,
     'create_stage': 'create temporary table {0} as',
+    'bills_by_scan': true,
     'drop_stage': 'drop table if exists {0}',
     'cancel': 'select system$cancel_all_queries({0})',
     'query_tag': "show parameters like 'QUERY_TAG'",

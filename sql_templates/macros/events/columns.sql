@@ -110,6 +110,16 @@
 {% endmacro %}
 
 
+{#- The names, in lower case, of the covariates that every unit has a value for. -#}
+{% macro _complete_covariates(raw) %}
+  {% set names = [] %}
+  {% for column in cuped_sql._columns_of(raw) if not column.stays_null and column.aggregate != 'each' %}
+    {% do names.extend(['pre_' ~ column.name.lower()] + cuped_sql._automatic_names(column.name)) %}
+  {% endfor %}
+  {% do return(names) %}
+{% endmacro %}
+
+
 {#- By name, the SQL of NAME, pre_NAME and then the automatic covariates. `found` is as _full_totals gives it. -#}
 {% macro _given_columns(d, raw, found) %}
   {% set given, automatic = {}, {} %}

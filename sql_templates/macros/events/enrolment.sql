@@ -59,6 +59,9 @@ cuped_assignments as {{ d.inlined }}(
     {{ time.sql }} as happened_at
   {{ cuped_sql._rows_with_a_variant(d, raw, cutoff) }}
 ),
+{%- if raw.get('kept_firsts') %}
+cuped_firsts as {{ d.inlined }}({{ raw.kept_firsts }})
+{%- else %}
 cuped_firsts as {{ d.inlined if raw.get('first_day') and not cuped_sql._has_trigger(raw) else d.joined_often_hint }}(
   select unit_id, variant, {{ first }} as assigned_at
   from (
@@ -81,6 +84,7 @@ cuped_firsts as {{ d.inlined if raw.get('first_day') and not cuped_sql._has_trig
   {{ 'where' if loop.first else '  and' }} {{ condition }}
   {%- endfor %}
 )
+{%- endif %}
 {%- endmacro %}
 
 
@@ -113,21 +117,24 @@ cuped_firsts as {{ d.inlined if raw.get('first_day') and not cuped_sql._has_trig
 {% endmacro %}
 
 
-{#- The CTEs with the columns that are taken from each unit's first assignment row, and from the attributes. -#}
-{% macro _carried_ctes(d, raw, cutoff) %}
-  {% set ctes, unplaced, attributes = [], raw.get('unplaced'), raw.get('attributes') %}
-  {% if raw.carried or unplaced %}
-    {% set takes_all = unplaced or '*' in raw.carried %}
-    {% set order = [raw.assignments.time.sql] %}
-    {% for name in raw.carried if name != '*' %}{% do order.append(d.text_order.format(d.text.format(name)) ~ ' nulls last') %}{% endfor %}
-    {% if takes_all and d.row_text %}{% do order.append(d.text_order.format(d.row_text.format('cuped_row'))) %}{% endif %}
-    {% set select -%}
+{% macro _carried_select(d, raw, cutoff) -%}
+{%- set takes_all = raw.get('unplaced') or '*' in raw.carried %}
+{%- set order = [raw.assignments.time.sql] %}
+{%- for name in raw.carried if name != '*' %}{% do order.append(d.text_order.format(d.text.format(name)) ~ ' nulls last') %}{% endfor %}
+{%- if takes_all and d.row_text %}{% do order.append(d.text_order.format(d.row_text.format('cuped_row'))) %}{% endif -%}
   select
     {{ '*' if takes_all else raw.carried | join(', ') }},
     {{ cuped_sql._assigned_id(d, raw) }} as cuped_unit_id,
     row_number() over (partition by {{ cuped_sql._assigned_id(d, raw) }} order by {{ order | join(', ') }}) as cuped_rank
   from (select * {{ cuped_sql._rows_with_a_variant(d, raw, cutoff) }}) as cuped_row
-    {%- endset %}
+{%- endmacro %}
+
+
+{#- The CTEs with the columns that are taken from each unit's first assignment row, and from the attributes. -#}
+{% macro _carried_ctes(d, raw, cutoff) %}
+  {% set ctes, unplaced, attributes = [], raw.get('unplaced'), raw.get('attributes') %}
+  {% if raw.carried or unplaced %}
+    {% set select = 'select * from ' ~ raw.kept_carried if raw.get('kept_carried') else cuped_sql._carried_select(d, raw, cutoff) %}
     {% do ctes.append(cuped_sql._cte('cuped_carried', select)) %}
   {% endif %}
   {% if attributes and (attributes.carried or unplaced) %}

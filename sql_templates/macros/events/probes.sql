@@ -19,8 +19,9 @@ limit 1
 
 {#- Of the rows that can enrol a unit, those with no variant; of the others, those with no unit, those with no time,
     and the first and latest day. Then the last day that counts, and today. These are repeated on a row for each hour
-    and variant, which ends with its earliest local time, a number for the variant and its count. -#}
-{% macro _assignments_query(d, raw) -%}
+    and variant, which ends with its earliest local time, a number for the variant and its count. `by_day` adds the
+    day of those rows, and how many of them have no variant. -#}
+{% macro _assignments_query(d, raw, by_day) -%}
 {%- set time, cutoff = raw.assignments.time, cuped_sql._cutoff_day(d, raw) -%}
 -- cuped-sql: a look at the assignments
 select
@@ -34,10 +35,10 @@ select
   {{ d.date.format(cuped_sql._today(d, raw)) }} as today,
   {{ cuped_sql._wall_clock(d, raw.timezone, cuped_sql._instant_of(d, raw, dict(time, sql='min_time'))) }} as earliest,
   dense_rank() over (order by variant) as variant_number,
-  n_assigned
+  n_assigned{{ ', on_day, n_rows - n_assigned' if by_day }}
 from (
 select
-  variant,
+  variant,{{ ' on_day,' if by_day }}
   count(*) as n_rows,
   count(variant) as n_assigned,
   count(case when has_id is null then variant end) as n_without_id,
@@ -47,13 +48,16 @@ from (
   select
     case when {{ cuped_sql._is_id(d, raw.unit) }} then 1 end as has_id,
     {{ time.sql }} as happened_at,
+  {%- if by_day %}
+    {{ cuped_sql._date_of(d, raw, time) }} as on_day,
+  {%- endif %}
     {{ raw.variant.sql if raw.get('variant') else 1 }} as variant
   {{ cuped_sql._assignments_from(d, raw, cutoff) }}
   {%- if raw.get('enrol_until') %}
     and ({{ time.sql }} is null or not ({{ cuped_sql._after_enrolment(d, raw) }}))
   {%- endif %}
 ) as cuped_assignments
-group by {{ cuped_sql._hour_keys(d, cuped_sql._naive_time(d, dict(time, sql='happened_at'))) }}, variant
+group by {{ cuped_sql._hour_keys(d, cuped_sql._naive_time(d, dict(time, sql='happened_at'))) }}, variant{{ ', on_day' if by_day }}
 ) as cuped_hours
 limit {{ cuped_sql._most_counts() }}
 {%- endmacro %}
@@ -73,17 +77,27 @@ select
 {%- endmacro %}
 
 
-{#- For each value of `key`, the rows that meet each condition. -#}
-{% macro _counts_query(key, conditions, rows) -%}
+{#- For each value of `key`, the rows of these entries' table that meet each condition. -#}
+{% macro _counts_query(key, entries, conditions, rows) -%}
 -- cuped-sql: counting events by day
 select
   {{ key }} as cuped_day
-{%- for condition in conditions %},
-  count(case when {{ condition }} then 1 end) as cuped_count_{{ loop.index }}
+{%- for condition in conditions %}
+  {%- set count = cuped_sql._staged_count(entries, condition) %},
+  {{ 'coalesce(sum(' ~ count ~ '), 0)' if count else 'count(case when ' ~ condition ~ ' then 1 end)' }} as cuped_count_{{ loop.index }}
 {%- endfor %}
 {{ rows }}
 group by 1
 {%- endmacro %}
+
+
+{#- If these entries read a stage, its column that counts the events which meet a condition. -#}
+{% macro _staged_count(entries, condition) %}
+  {% for events in entries if events.get('staged') and condition in events.staged.counts %}
+    {% do return(events.staged.counts[condition]) %}
+  {% endfor %}
+  {% do return(none) %}
+{% endmacro %}
 
 
 {% macro _id_text(d, sql) %}

@@ -3,16 +3,21 @@
     `raw` is as raw_units_query describes it, with one entry of `events` for each of the spec's. `run(sql)` gives a
     query's rows, and `refuse(place, message)` raises. A note is a pair of its code and its values. -#}
 
-{#- The first step, which is all that the totals depend on. It gives `raw` with each time as it must be read, and
-    `assigned`, which is what _assignments_query finds. With no assignments it goes no further. -#}
+{#- The first two steps, which are all that the totals depend on. With no assignments it goes no further than the first. -#}
 {% macro _survey_times(d, raw, run, refuse) %}
-  {% set cutoff = cuped_sql._cutoff_day(d, raw) %}
+  {% set raw, assigned = cuped_sql._survey_assignments(d, raw, run, refuse) %}
+  {% do return((raw if assigned.first is none else cuped_sql._survey_event_times(d, raw, run, refuse), assigned)) %}
+{% endmacro %}
+
+
+{#- Gives `raw` with its first day, and `assigned`, which is what _assignments_query finds. -#}
+{% macro _survey_assignments(d, raw, run, refuse, by_day=false) %}
   {% set log = cuped_sql._with_types(d, raw.assignments, raw.unit, run) %}
   {% if cuped_sql._midnights_move_assignments(raw) %}
     {% set log = cuped_sql._with_midnight(d, raw, log, cuped_sql._start_day(d, raw), run) %}
   {% endif %}
   {% set raw = dict(raw, assignments=log) %}
-  {% set rows, by_hour = run(cuped_sql._assignments_query(d, raw)), [] %}
+  {% set rows, by_hour = run(cuped_sql._assignments_query(d, raw, by_day)), [] %}
   {% for row in rows %}{% do by_hour.append(row[7:]) %}{% endfor %}
   {% set no_variant, no_unit, no_time, first, latest, last, today = rows[0][:7] if rows else [0] * 3 + [none] * 4 %}
   {% set assigned = {
@@ -24,8 +29,13 @@
     {% do refuse('assignments', 'the first is dated ' ~ first ~ ', which looks like a stand-in for no time. '
       ~ 'Correct such rows, or leave them out with start or where.') %}
   {% endif %}
+  {% do return((dict(raw, first_day=first | string, surveyed=true), assigned)) %}
+{% endmacro %}
 
-  {% set raw, entries = dict(raw, first_day=first | string, surveyed=true), [] %}
+
+{#- Gives `raw` with each time as it must be read. -#}
+{% macro _survey_event_times(d, raw, run, refuse) %}
+  {% set entries = [] %}
   {% for events in raw.events %}
     {% set typed = cuped_sql._with_types(d, events, events.unit, run) %}
     {% set dated = cuped_sql._with_midnight(d, raw, typed, cuped_sql._opening_day(d, raw), run) %}
@@ -34,12 +44,13 @@
   {% set raw = dict(raw, events=entries) %}
   {% do cuped_sql._check_zones(raw, refuse) %}
   {% do cuped_sql._check_float_ids(d, raw, run, refuse) %}
-  {% do return((raw, assigned)) %}
+  {% do return(raw) %}
 {% endmacro %}
 
 
-{#- The second step. It gives `raw` with its phases and stalled feeds, and the notes. -#}
-{% macro _survey_events(d, raw, assigned, run, refuse) %}
+{#- The last step. It gives `raw` with its phases and stalled feeds, and the notes. A survey of each of many days passes
+    the last of them as `counted_until`, so that all ask for the same counts, and may have checked the ids already. -#}
+{% macro _survey_events(d, raw, assigned, run, refuse, counted_until=none, checks_ids=true) %}
   {% do cuped_sql._check_start(d, raw, run, refuse) %}
   {% set raw = cuped_sql._with_phases(d, raw, assigned.by_hour, run) %}
   {% set notes, stalled = cuped_sql._notes_on_the_units(raw, assigned), {} %}
@@ -53,15 +64,16 @@
       'last': needed.values() | max,
       'last_by_column': needed,
       'today': assigned.today,
+      'counted_until': counted_until,
     } %}
     {% for events in raw.events if events.columns[0].name in table.columns | map(attribute='name') %}
       {% do entries.append(events) %}
     {% endfor %}
-    {% do cuped_sql._check_id_spellings(d, raw, table, entries, days, run, refuse) %}
+    {% if checks_ids %}{% do cuped_sql._check_id_spellings(d, raw, table, entries, days, run, refuse) %}{% endif %}
     {% set feeds = cuped_sql._survey_feeds(d, raw, table, entries, days, run) %}
     {% do stalled.update(feeds.stalled) %}
     {% do notes.extend(cuped_sql._uncovered_days(d, raw, table, days, feeds, run) + feeds.notes) %}
-    {% for events in entries %}{% do notes.extend(cuped_sql._unmatched_ids(d, raw, events, run)) %}{% endfor %}
+    {% for events in entries if checks_ids %}{% do notes.extend(cuped_sql._unmatched_ids(d, raw, events, run)) %}{% endfor %}
   {% endfor %}
   {% do return((dict(raw, stalled=stalled), notes)) %}
 {% endmacro %}
@@ -187,11 +199,12 @@
   {% set starts = run(cuped_sql._any_row_query(cuped_sql._span_from(d, raw, whole, none, second_day))) %}
   {% if starts and feeds.reaches_last_day %}{% do return([]) %}{% endif %}
 
-  {% set rows = cuped_sql._span_from(d, raw, whole, none, future) %}
-  {% set earliest, latest = run(cuped_sql._event_days_query(d, raw, table.time, rows))[0] %}
+  {#- A stage has only the days that it needs. -#}
+  {% set own = dict(whole, source=table.staged.source, time=dict(table.time, sql=table.staged.time.sql)) if table.get('staged') else whole %}
+  {% set earliest, latest = run(cuped_sql._event_days_query(d, raw, own.time, cuped_sql._span_from(d, raw, own, none, future)))[0] %}
   {% if earliest is none %}{% do return([('no_events', {'events': table.name, 'needed': days.last | string})]) %}{% endif %}
   {% set notes = [] %}
-  {% if not starts %}
+  {% if not starts and earliest > opening %}
     {% do notes.append(('events_start_late', {'events': table.name, 'day': earliest | string,
       'period': 'pre-period' if has_pre_period else 'experiment', 'needed': opening | string})) %}
   {% endif %}

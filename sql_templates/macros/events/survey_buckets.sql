@@ -10,7 +10,7 @@
   {% set rows = cuped_sql._span_from(d, raw, events, cuped_sql._opening_day(d, raw), cutoff) %}
   {#- The first rows clear real timestamps. They cannot convict, as they may all be from one moment. -#}
   {% for most in [100, 100000, none] %}
-    {% set found.times = run(cuped_sql._times_of_day_query(d, raw, events.time, rows, most)) %}
+    {% set found.times = run(cuped_sql._times_of_day_query(d, raw, events, rows, most)) %}
     {% set found.seconds = cuped_sql._bucket_seconds(found.times) %}
     {% if not found.seconds %}{% do return(events) %}{% endif %}
   {% endfor %}
@@ -64,14 +64,15 @@
 
 {#- Of these rows, or of the first `most`, the commonest seconds of the day: as many as a day has minutes.
     Each has its rows, the rows of all, and how many different times it stands for. -#}
-{% macro _times_of_day_query(d, raw, time, rows, most) -%}
+{% macro _times_of_day_query(d, raw, events, rows, most) -%}
+{%- set time, count = events.time, cuped_sql._staged_count([events], cuped_sql._all_of([])) or 1 -%}
 -- cuped-sql: instants or buckets?
 select second_of_day, n_rows, sum(n_rows) over () as all_rows, n_times
 from (
   select {{ cuped_sql._second_of_day(d, raw, dict(time, sql='happened_at')) }} as second_of_day, sum(n) as n_rows, count(*) as n_times
   from (
-    select happened_at, count(*) as n
-    from (select {{ time.sql }} as happened_at {{ rows }}{{ ' limit ' ~ most if most }}) as sampled
+    select happened_at, sum(n) as n
+    from (select {{ time.sql }} as happened_at, {{ count }} as n {{ rows }}{{ ' limit ' ~ most if most }}) as sampled
     group by happened_at
   ) as times
   group by 1

@@ -10,12 +10,13 @@
 {% endmacro %}
 
 
-{#- For a table and its entries: `stalled`, `notes`, and whether it `reaches_last_day` with any row at all. -#}
-{% macro _survey_feeds(d, raw, table, entries, days, run) %}
+{#- By column, the condition of its feed. Then each `where`, with the conditions of the rows that it is `within` and keeps. -#}
+{% macro _feeds_and_filters(entries) %}
   {% set feeds, filters = {}, [] %}
   {% for events in entries %}
     {% set kept = cuped_sql._all_of([events.where]) %}
-    {% do filters.append({'place': 'events.' ~ events.name, 'where': events.where, 'within': cuped_sql._all_of([]), 'rows': kept}) %}
+    {% do filters.append({'place': 'events.' ~ events.name, 'where': events.get('staged', events).where,
+      'within': cuped_sql._all_of([]), 'rows': kept}) %}
     {% for column in events.columns %}
       {% set has_value = column.value.sql ~ ' is not null' if column.value and not column.value.sql.startswith('(') else none %}
       {% if events.get('stalls') != 'ignore' %}
@@ -25,10 +26,24 @@
         'rows': cuped_sql._all_of([events.where, column.where])}) %}
     {% endfor %}
   {% endfor %}
-  {% set conditions = ([cuped_sql._all_of([])] + feeds.values() | list + filters | map(attribute='rows') | list)
-    | unique(case_sensitive=true) | list %}
+  {% do return((feeds, filters)) %}
+{% endmacro %}
 
-  {% set sampled = cuped_sql._counts_on_sampled_days(d, raw, table, conditions, days, run) %}
+
+{#- The conditions whose rows the survey counts. Some may be the same. -#}
+{% macro _counted_conditions(entries) %}
+  {% set feeds, filters = cuped_sql._feeds_and_filters(entries) %}
+  {% do return([cuped_sql._all_of([])] + feeds.values() | list + filters | map(attribute='rows') | list) %}
+{% endmacro %}
+
+
+{#- For a table and its entries: `stalled`, `notes`, and whether it `reaches_last_day` with any row at all. -#}
+{% macro _survey_feeds(d, raw, table, entries, days, run) %}
+  {% set feeds, filters = cuped_sql._feeds_and_filters(entries) %}
+  {% set conditions = cuped_sql._counted_conditions(entries) | unique(case_sensitive=true) | list %}
+  {#- Where many surveys ask for the same counts, those of every day cost less than a few days for each. -#}
+  {% set every_day = (table.get('staged') or days.counted_until) and cuped_sql._counts_by_day(d, raw, table, entries, conditions, days, run) %}
+  {% set sampled = cuped_sql._on_sampled_days(every_day or cuped_sql._counts_of_sampled_days(d, raw, table, entries, conditions, days, run), days) %}
   {% set found = {'stalled': {}, 'notes': [], 'reaches_last_day': sampled[cuped_sql._all_of([])][-1] > 0} %}
   {% set few_rows, doubtful = 30, {} %}
   {% for name, feed in feeds.items() if sampled[feed][1:] | min < [few_rows, cuped_sql._lull_share() * sampled[feed] | max] | max %}
@@ -37,7 +52,7 @@
   {% set every_filter_matches = sampled.values() | map('max') | min > 0 %}
   {% if not doubtful and every_filter_matches %}{% do return(found) %}{% endif %}
 
-  {% set by_day, stalls = cuped_sql._counts_by_day(d, raw, table, conditions, days, run), {} %}
+  {% set by_day, stalls = every_day or cuped_sql._counts_by_day(d, raw, table, entries, conditions, days, run), {} %}
   {% for feed in doubtful.values() | unique(case_sensitive=true) %}
     {% set counts = cuped_sql._across_excluded_days(raw, by_day[feed], days.last) %}
     {% set stop = cuped_sql._stalled_on(counts, days.last) %}
@@ -67,40 +82,56 @@
 
 
 {#- By condition, its rows on each of _sampled_days. -#}
-{% macro _counts_on_sampled_days(d, raw, table, conditions, days, run) %}
-  {% set sampled, tests, whens = cuped_sql._sampled_days(days), [], [] %}
-  {% for day in sampled | unique %}
-    {% set start = cuped_sql._day_literal(d, day) %}
-    {% do tests.append('(' ~ cuped_sql._day_test(d, raw, table.time, '>=', start)
-      ~ ' and ' ~ cuped_sql._day_test(d, raw, table.time, '<', cuped_sql._shifted(d, start, 1)) ~ ')') %}
-    {% do whens.append(' when ' ~ tests[-1] ~ ' then ' ~ sampled.index(day)) %}
+{% macro _on_sampled_days(counts, days) %}
+  {% set sampled, found = cuped_sql._sampled_days(days), {} %}
+  {% for condition, busy in counts.items() %}
+    {% set rows = dict(busy) %}
+    {% do found.update({condition: []}) %}
+    {% for day in sampled %}{% do found[condition].append(rows.get(day, 0)) %}{% endfor %}
   {% endfor %}
-  {% set rows = 'from ' ~ table.source ~ ' where ' ~ tests | join(' or ') %}
-  {% set found, counts = {}, {} %}
-  {% for row in run(cuped_sql._counts_query('case' ~ whens | join ~ ' end', conditions, rows)) %}
-    {% do found.update({sampled[row[0] | int]: row}) %}
-  {% endfor %}
+  {% do return(found) %}
+{% endmacro %}
+
+
+{#- From the rows of _counts_query to, by condition, a (day, rows) for each day with any, in order. -#}
+{% macro _busy_days(rows, conditions) %}
+  {% set counts = {} %}
   {% for condition in conditions %}
-    {% set column = loop.index %}
-    {% do counts.update({condition: []}) %}
-    {% for day in sampled %}{% do counts[condition].append(found[day][column] | int if day in found else 0) %}{% endfor %}
+    {% set column, busy = loop.index, [] %}
+    {% for row in rows if row[column] %}{% do busy.append((row[0], row[column] | int)) %}{% endfor %}
+    {% do counts.update({condition: busy | sort}) %}
   {% endfor %}
   {% do return(counts) %}
 {% endmacro %}
 
 
-{#- By condition, a (day, rows) for each day with any, in order. Even with no pre-period they take in two earlier weekends. -#}
-{% macro _counts_by_day(d, raw, table, conditions, days, run) %}
-  {% set since = cuped_sql._day_literal(d, [days.opening, cuped_sql._days_after(days.first, -14)] | min) %}
-  {% set until = cuped_sql._shifted(d, cuped_sql._day_literal(d, days.last), 1) %}
-  {% set rows = cuped_sql._span_from(d, raw, dict(table, where=none), since, until) %}
-  {% set found, counts = run(cuped_sql._counts_query(cuped_sql._date_of(d, raw, table.time), conditions, rows)), {} %}
-  {% for condition in conditions %}
-    {% set column, busy = loop.index, [] %}
-    {% for row in found if row[column] %}{% do busy.append((row[0], row[column] | int)) %}{% endfor %}
-    {% do counts.update({condition: busy | sort}) %}
+{% macro _counts_of_sampled_days(d, raw, table, entries, conditions, days, run) %}
+  {% set tests, whens = [], [] %}
+  {% for day in cuped_sql._sampled_days(days) | unique %}
+    {% do tests.append(cuped_sql._within_days(d, raw, table.time, [(day, day)])) %}
+    {% do whens.append(' when ' ~ tests[-1] ~ ' then ' ~ d.date.format(cuped_sql._literal(d, day))) %}
   {% endfor %}
-  {% do return(counts) %}
+  {% set rows = 'from ' ~ table.source ~ ' where ' ~ tests | join(' or ') %}
+  {% do return(cuped_sql._busy_days(run(cuped_sql._counts_query('case' ~ whens | join ~ ' end', entries, conditions, rows)), conditions)) %}
+{% endmacro %}
+
+
+{#- Even with no pre-period the days take in two earlier weekends. -#}
+{% macro _first_counted_day(raw, first) %}
+  {% do return(cuped_sql._days_after(first, -([raw.pre_days, 14] | max))) %}
+{% endmacro %}
+
+
+{% macro _counts_by_day(d, raw, table, entries, conditions, days, run) %}
+  {% set since, until = cuped_sql._first_counted_day(raw, days.first), days.counted_until or days.last %}
+  {% if table.get('staged') %}
+    {% set day, rows = cuped_sql._date_of(d, raw, table.time) if table.time.get('midnight') else 'on_day', 'from ' ~ table.source %}
+  {% else %}
+    {% set day = cuped_sql._day_of_compared(d, raw, table.time, cuped_sql._comparable_time(d, raw, table.time), since, until) %}
+    {% set rows = 'from ' ~ table.source ~ ' where ' ~ cuped_sql._within_days(d, raw, table.time, [(since, until)]) %}
+  {% endif %}
+  {% set found = run(cuped_sql._counts_query(day, entries, conditions, rows)) %}
+  {% do return(cuped_sql._busy_days(found | selectattr(0, 'ge', since) | selectattr(0, 'le', days.last) | list, conditions)) %}
 {% endmacro %}
 
 

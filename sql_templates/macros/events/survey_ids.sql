@@ -29,7 +29,9 @@
   {% set places = {} %}
   {% for events in entries %}
     {% for column in events.columns %}
-      {% do places.setdefault(cuped_sql._all_of([events.where, column.where]), 'events.' ~ events.name) %}
+      {% set condition = cuped_sql._all_of([events.where, column.where]) %}
+      {% set count = cuped_sql._staged_count(entries, condition) %}
+      {% do places.setdefault(count ~ ' > 0' if count else condition, 'events.' ~ events.name) %}
     {% endfor %}
   {% endfor %}
 

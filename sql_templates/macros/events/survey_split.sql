@@ -52,7 +52,8 @@ limit {{ cuped_sql._most_counts() }}
   {% set most_variants = 20 %}
   {% set counts, sizes, hour = [], {}, namespace(start=none) %}
   {% set hours = {'starts': [], 'days': [], 'total': [0], 'variants': []} %}
-  {% for time, variant, count in rows | selectattr(0) | sort(attribute='0') %}
+  {% for row in rows | selectattr(0) | sort(attribute='0') %}
+    {% set time, variant, count = row[:3] %}
     {% if hour.start is none or time.date() != hour.start.date() or time.hour != hour.start.hour %}
       {% if hour.start is none or time.date() != hour.start.date() %}{% do hours.days.append(counts | length) %}{% endif %}
       {% set hour.start = time %}

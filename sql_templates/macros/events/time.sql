@@ -210,6 +210,29 @@ select 1 as found {{ rows }}
 {% endmacro %}
 
 
+{#- The same for a value of _comparable_time, from the day `first` to the day `last`. One that is outside them may get the
+    nearer of the two. Converting each row to another zone is slow, so the days' starts are converted, and searched. -#}
+{% macro _day_of_compared(d, raw, time, sql, first, last) %}
+  {% set clock = cuped_sql._clocks_of(raw, time)[0] %}
+  {% if clock.kind == 'date' %}{% do return(sql) %}{% endif %}
+  {% set stored = dict(time, sql=sql) %}
+  {% if clock.zone == raw.timezone %}{% do return(d.date.format(cuped_sql._naive_time(d, stored))) %}{% endif %}
+  {% do return(cuped_sql._day_search(d, raw, stored, first, last)) %}
+{% endmacro %}
+
+
+{% macro _day_search(d, raw, time, first, last) -%}
+{%- if first >= last -%}
+{{ d.date.format(cuped_sql._literal(d, first)) }}
+{%- else %}
+{%- set middle = cuped_sql._days_after(first, ((last - first).days + 1) // 2) -%}
+case when {{ cuped_sql._day_test(d, raw, time, '<', cuped_sql._day_literal(d, middle)) }}
+        then {{ cuped_sql._day_search(d, raw, time, first, cuped_sql._days_after(middle, -1)) }}
+        else {{ cuped_sql._day_search(d, raw, time, middle, last) }} end
+{%- endif %}
+{%- endmacro %}
+
+
 {#- True where a time is before ('<') or from ('>=') the start of a day, in a form that prunes partitions.
 
     A column that has to be converted is also held, as it is, against a date far enough off to be safe in any zone. -#}
@@ -224,6 +247,15 @@ select 1 as found {{ rows }}
   {% set exact = cuped_sql._if_dated(time, day, cuped_sql._time_bound(d, cuped_sql._naive_clock(time), start)) %}
   {% do return(time.sql ~ sign ~ loose ~ ' and ' ~ cuped_sql._comparable_time(d, raw, time) ~ sign ~ exact) %}
 {% endmacro %}
+
+
+{#- True for a time in any of these spans, each of which is its first and its last day. -#}
+{% macro _within_days(d, raw, time, spans) -%}
+{%- for first, last in spans %}{{ ' or ' if not loop.first -}}
+({{ cuped_sql._day_test(d, raw, time, '>=', cuped_sql._day_literal(d, first)) }}
+        and {{ cuped_sql._day_test(d, raw, time, '<', cuped_sql._shifted(d, cuped_sql._day_literal(d, last), 1)) }})
+{%- else %}1 = 0{% endfor %}
+{%- endmacro %}
 
 
 {#- The day by whose end a window on a table's time has closed, if it does so many minutes after an instant. -#}

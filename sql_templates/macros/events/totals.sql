@@ -56,8 +56,10 @@ select
     {% set table, names = loop.index, {} %}
     {% for column in events.columns %}
       {% do cuped_sql._check_window(raw, events, column) %}
-      {% set input, found = cuped_sql._event_input(d, column), plan.totals.setdefault(column.name, {}) %}
-      {% for role, total in cuped_sql._totals_for(raw, column, column.name in followed).items() %}
+      {% set of_event, found = cuped_sql._event_input(d, column), plan.totals.setdefault(column.name, {}) %}
+      {% for role, asked in cuped_sql._totals_for(raw, column, column.name in followed).items() %}
+        {% set input = column.staged_totals[asked.aggregate] if events.get('staged') else of_event %}
+        {% set total = cuped_sql._of_parts(asked) if events.get('staged') else asked %}
         {% set anchor = 'assigned_at' if total.is_history else start %}
         {% for minutes in [total.since, total.until] if minutes is not none and (anchor, minutes) not in names %}
           {% do names.update({(anchor, minutes): cuped_sql._bound_in_windows(d, raw, events.time, anchor, minutes, plan.bounds)}) %}
@@ -66,7 +68,8 @@ select
         {% set pass = passes.setdefault((step, table), {
           'name': 'cuped_totals_' ~ table ~ ('_' ~ step if step else ''), 'table': table, 'events': events, 'step': step, 'totals': {}}) %}
         {% set shared = pass.totals.setdefault((input, total.aggregate, total.is_history, total.since, total.until, total.after),
-          dict(total, input=input, is_filtered=column.where is not none, alias='total_' ~ step ~ '_' ~ (pass.totals | length + 1),
+          dict(total, input=input, is_filtered=column.where is not none and not events.get('staged'),
+            alias='total_' ~ step ~ '_' ~ (pass.totals | length + 1),
             opens=names[anchor, total.since], closes=names.get((anchor, total.until)))) %}
         {% do found.update({role: pass.name ~ '.' ~ shared.alias}) %}
       {% endfor %}
@@ -141,6 +144,9 @@ select
     unit_id,
     variant,
     assigned_at,
+  {%- for name in raw.get('kept_totals', {}).values() %}
+    {{ name }},
+  {%- endfor %}
   {%- for sql, name in plan.bounds.items() %}
     {{ sql }} as {{ name }},
   {%- endfor %}
@@ -148,7 +154,7 @@ select
   from {{ 'cuped_triggered' if cuped_sql._has_trigger(raw) else 'cuped_firsts' }}
   {%- for events in raw.events %}{{ cuped_sql._dated_flag_join(events.time) }}{% endfor %}
   {%- endset %}
-  {% do return(ctes + [cuped_sql._cte('cuped_windows', select, d.joined_often_hint)]) %}
+  {% do return(ctes + [cuped_sql._cte('cuped_windows', select, d.inlined if raw.get('kept_totals') else d.joined_often_hint)]) %}
 {% endmacro %}
 
 
@@ -158,8 +164,9 @@ select
 {% endmacro %}
 
 
-{#- The events that these units' totals need, each with its value for every total, under that total's alias. -#}
-{% macro _matched_select(d, raw, events, totals, units, since, until) -%}
+{#- The events that these units' totals need, each with its value for every total, under that total's alias.
+    `also` is one more column. -#}
+{% macro _matched_select(d, raw, events, totals, units, since, until, also=none) -%}
 {%- set inputs = {} %}
 {%- for total in totals %}{% do inputs.setdefault(total.input, 'input_' ~ (inputs | length + 1)) %}{% endfor %}
 {%- set instants = cuped_sql._instants_for(d, raw, events.time) %}
@@ -168,7 +175,7 @@ select
 {%- set last = none if totals | rejectattr('closes') | list else (totals | sort(attribute='until'))[-1] -%}
 select
       e.unit_id,
-      e.happened_at
+      e.happened_at{{ ',\n      ' ~ also if also }}
     {%- for total in totals %}
       {%- set tests = ([] if total.opens == ordered[0].opens else [time ~ ' >= ' ~ total.opens])
         + ([time ~ ' < ' ~ total.closes] if total.closes and total.closes != (last and last.closes) else []) %}
@@ -186,13 +193,14 @@ select
 {%- endmacro %}
 
 
-{#- NaN sorts above every number, so min alone would hide it. -#}
-{% macro _aggregated(d, total, value) %}
+{#- NaN sorts above every number, so min alone would hide it. With `over` it is a window function. -#}
+{% macro _aggregated(d, total, value, over='') %}
   {% set aggregates = {
-    'sum': 'sum({0})', 'count': 'count({0})', 'count_distinct': 'count(distinct {0})', 'each': d.array_of,
-    'min': 'min({0}) + 0 * max({0})', 'max': 'max({0})', 'first': 'min(case when {0} is not null then m.happened_at end)',
+    'sum': 'sum({0}){1}', 'min': 'min({0}){1} + 0 * max({0}){1}', 'max': 'max({0}){1}',
+    'count': 'count({0})', 'count_distinct': 'count(distinct {0})', 'each': d.array_of,
+    'first': 'min(case when {0} is not null then m.happened_at end)',
   } %}
-  {% do return(aggregates[total.aggregate].format(value)) %}
+  {% do return(aggregates[total.aggregate].format(value, over)) %}
 {% endmacro %}
 
 
@@ -209,15 +217,20 @@ select
 {%- endmacro %}
 
 
-{#- The plan, with its `ctes`. Its totals are columns of `joins`, which have a row for some of the `units`. -#}
+{#- The plan, with its `ctes`. Its totals are columns of cuped_windows, or of the `joins`, which have a row for some units. -#}
 {% macro _full_totals(d, raw) %}
-  {% set plan, cutoff = cuped_sql._plan_totals(d, raw), cuped_sql._cutoff_day(d, raw) %}
-  {% set ctes = cuped_sql._windows_ctes(d, raw, plan) %}
-  {% for pass in plan.passes if not pass.step %}
-    {% set opening = cuped_sql._opening_day(d, raw, cuped_sql._days_back(pass.totals)) %}
-    {% set matched = cuped_sql._matched_select(d, raw, pass.events, pass.totals, 'cuped_windows', opening, cutoff) %}
-    {% do ctes.append(cuped_sql._cte(pass.name, cuped_sql._totals_select(d, pass.totals, matched))) %}
+  {% set plan, cutoff, kept = cuped_sql._plan_totals(d, raw), cuped_sql._cutoff_day(d, raw), raw.get('kept_totals', {}) %}
+  {% set ctes, joins = cuped_sql._windows_ctes(d, raw, plan), [] %}
+  {% for pass in plan.passes if pass.name ~ '.' ~ pass.totals[0].alias not in kept %}
+    {% do joins.append(pass.name) %}
+    {% if not pass.step %}
+      {% set opening = cuped_sql._opening_day(d, raw, cuped_sql._days_back(pass.totals)) %}
+      {% set matched = cuped_sql._matched_select(d, raw, pass.events, pass.totals, 'cuped_windows', opening, cutoff) %}
+      {% do ctes.append(cuped_sql._cte(pass.name, cuped_sql._totals_select(d, pass.totals, matched))) %}
+    {% endif %}
   {% endfor %}
-  {% set joins = plan.passes | map(attribute='name') | list %}
-  {% do return(dict(plan, ctes=ctes + cuped_sql._funnel_ctes(d, raw, plan), units='cuped_windows', joins=joins)) %}
+  {% for places in plan.totals.values() %}
+    {% for role, place in places.items() | list if place in kept %}{% do places.update({role: 'u.' ~ kept[place]}) %}{% endfor %}
+  {% endfor %}
+  {% do return(dict(plan, ctes=ctes + cuped_sql._funnel_ctes(d, raw, plan), joins=joins)) %}
 {% endmacro %}

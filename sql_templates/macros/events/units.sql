@@ -29,6 +29,12 @@
       first_day?   the day of the first assignment, if the table has been asked for it and has no NULL unit or time.
                    Rows that would have changed that answer are taken as not having arrived yet
 
+    A job that has computed a part already, as in stage.sql and days.sql, adds:
+
+      kept_firsts?   the select of cuped_firsts
+      kept_totals?   by a total's place in the plan, the column of that select which holds it
+      kept_carried?  the table that holds cuped_carried
+
     The select gives the unit, the variant (as text; NULL for a unit seen in two), cuped_switched (1 for such
     a unit, else 0), the first assignment as cuped_assigned_at (naive, in UTC), cuped_local_time (naive, in `timezone`)
     and cuped_assigned_on (its date), the carried columns, what each column gives, and then the columns of _markers.
@@ -123,14 +129,6 @@
 {% endmacro %}
 
 
-{% macro _totals_from(found) -%}
-from {{ found.units }} as u
-{%- for name in found.joins %}
-left join {{ name }} on {{ name }}.unit_id = u.unit_id
-{%- endfor %}
-{%- endmacro %}
-
-
 {#- `found` is as _full_totals gives it. -#}
 {% macro _units_select(d, raw, found) -%}
 {%- set local_time = cuped_sql._wall_clock(d, raw.timezone, 'u.assigned_at') %}
@@ -161,7 +159,10 @@ select
 {%- endfor %}
 {#- Last, because of two columns with one name DuckDB silently takes the first. #}
 {{- ',\n  cuped_carried.*' if takes_all }}{{ ',\n  cuped_attributes.*' if '*' in unplaced }}
-{{ cuped_sql._totals_from(found) }}
+from cuped_windows as u
+{%- for name in found.joins %}
+left join {{ name }} on {{ name }}.unit_id = u.unit_id
+{%- endfor %}
 {%- if raw.carried or unplaced %}
 left join cuped_carried on cuped_carried.cuped_unit_id = u.unit_id and cuped_carried.cuped_rank = 1
 {%- endif %}

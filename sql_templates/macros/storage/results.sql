@@ -1,5 +1,8 @@
-{% macro _results_key(d, experiment, as_of, onwards=false) -%}
-experiment = {{ cuped_sql._literal(d, experiment) }} and as_of {{ '>=' if onwards else '=' }} cast('{{ as_of }}' as date)
+{#- `onwards` takes in every day after the last of `days`. -#}
+{% macro _results_key(d, experiment, days, onwards=false) -%}
+experiment = {{ cuped_sql._literal(d, experiment) }} and (as_of in (
+  {%- for day in days %}cast('{{ day }}' as date){{ ', ' if not loop.last }}{% endfor -%}
+){% if onwards %} or as_of > cast('{{ days[-1] }}' as date){% endif %})
 {%- endmacro %}
 
 
@@ -8,14 +11,14 @@ select max(format_version) from {{ table }}
 {%- endmacro %}
 
 
-{% macro _count_results_query(d, table, experiment, as_of) -%}
-select count(*) from {{ table }} where {{ cuped_sql._results_key(d, experiment, as_of) }}
+{% macro _first_result_query(d, table, experiment, days) -%}
+select min(as_of) from {{ table }} where {{ cuped_sql._results_key(d, experiment, days) }}
 {%- endmacro %}
 
 
-{% macro _delete_results(d, table, experiment, as_of, keep_latest=false, onwards=false) -%}
-{%- set key = cuped_sql._results_key(d, experiment, as_of, onwards) -%}
--- cuped-sql: delete earlier results for {{ as_of }}
+{% macro _delete_results(d, table, experiment, days, keep_latest=false, onwards=false) -%}
+{%- set key = cuped_sql._results_key(d, experiment, days, onwards) -%}
+-- cuped-sql: delete earlier results up to {{ days[-1] }}
 delete from {{ table }}
 where {{ key }}
 {%- if keep_latest %}
@@ -29,7 +32,7 @@ where {{ key }}
 select {{ cuped_sql._column_list(d, names) }}
 from {{ table }}
 {%- if day %}
-where {{ cuped_sql._results_key(d, experiment, day) }}
+where {{ cuped_sql._results_key(d, experiment, [day]) }}
 {%- else %}
 where experiment = {{ cuped_sql._literal(d, experiment) }} and segment = 'all'
 {%- endif %}

@@ -1,5 +1,6 @@
 """Whatever happens to the tables or the spec between runs, a refresh gives what a full run gives."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 
 import pytest
@@ -7,21 +8,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cuped_sql as cs
-from cuped_sql.analysis import analyze_source
-from cuped_sql.sources import source_of
-from cuped_sql.warehouse import connect
-from tests.sources.events import logs
+from cuped_sql.sources.events import stage
+from tests.sources.events import logs, teams
 from tests.sources.events.logs import AS_OF, assert_same
+from tests.sources.events.teams import ADDITIVE, FRAMES, NEW_YORK
 
-FRAMES = logs.generate(seed=1, units=60)
-FEW = {name: logs.COLUMNS[name] for name in ("revenue", "items")}
+FEW = {name: logs.COLUMNS[name] for name in ("revenue", "most")}
 SETTLED = "ordered_at < date '2026-03-09' and ordered_at > date '2026-03-03'"
 CHANGES = {
     "late": "insert into {orders} select user_id, ordered_at, 77, 'z', 'paid' from {orders} where {some}",
     "two copies": "insert into {orders} select o.* from {orders} o, (values (1), (2)) n(n) where {some}",
     "a refund": "update {orders} set amount = amount - 40 where {some}",
     "an amount lost": "update {orders} set amount = null where {some}",
-    "another item": "update {orders} set item = 'b' where {some}",
+    "another item": "update {orders} set item = 'a' where {some}",
     "filtered out": "update {orders} set status = 'test' where {some}",
     "deleted": "delete from {orders} where {some}",
     "moved to another unit": "update {orders} set user_id = user_id + 1 where {some}",
@@ -35,59 +34,56 @@ CHANGES = {
     "switched": "update {assignments} set variant = 'new', country = 'US' where {unit} and country <> 'US'",
 }
 SOURCES = [
-    {"columns": {name: logs.COLUMNS[name] for name in ("pages", "splurged", "most", "priced")}},
+    {"columns": {name: logs.COLUMNS[name] for name in ("visits", "splurged", "most", "priced")}},
     {"columns": {**FEW, "visits": logs.COLUMNS["visits"], "least": logs.COLUMNS["least"]}},
     {"columns": dict(reversed(FEW.items()))},
     {"columns": {**FEW, "revenue": {"from": "orders", "max": "amount"}}},
     {"post_days": 3},
     {"pre_days": 2},
-    {"timezone": "America/New_York"},
+    {"timezone": NEW_YORK},
+    {"history_days": 5},
     {"end": "2026-03-11"},
     {"start": "2026-03-03", "enrol_until": "2026-03-08", "switchers": "first"},
     {"post_days": 3, "unfinished": "include"},
 ]
 
 
-class Shop:
-    def __init__(self, engine, frames=FRAMES, **layout):
-        self.engine, self.tables = engine, logs.load(engine, frames, **layout)
-        self.state, self.kinds = engine.new_name(), layout.get("kinds", logs.KINDS)
+class Shop(teams.Shop):
+    def __init__(self, engine, *arguments, **layout):
+        super().__init__(engine, *arguments, **layout)
+        self.state = engine.new_name()
 
     def spec(self, source=None, **keys):
-        source = {"state": self.state, **(source or {})}
-        metrics = {name: {"missing": "zero"} for name in source.get("columns", logs.COLUMNS)}
-        return logs.spec(self.tables, source, self.kinds, metrics=metrics, **keys)
+        return super().spec({"state": self.state, "columns": FEW, **(source or {})}, **keys)
 
     def change(self, name, n=3):
         unit = f"user_id % 7 = {n}"
         self.engine.run(CHANGES[name].format(**self.tables, n=n, unit=unit, some=f"{unit} and {SETTLED}"))
 
-    def refresh(self, experiment, as_of=AS_OF, full=False):
-        with connect(self.engine.connection, write=True) as warehouse:
-            return analyze_source(source_of(experiment, as_of).refreshed(warehouse, full), warehouse)
-
-    def check(self, experiment, as_of=AS_OF, full=False):
-        refreshed = self.refresh(experiment, as_of, full)
-        assert_same(refreshed, cs.analyze(experiment, self.engine.connection, as_of), but=())
-        return refreshed
+    def refresh(self, experiment, as_of=AS_OF, **options):
+        return cs.run(experiment, self.engine.connection, as_of=as_of, retries=0, **options).results[0]
 
     def builds(self):
-        return self.engine.rows(f"select distinct experiment, build from {self.state} order by 1")
+        """By day, where one table is staged."""
+        return dict(self.engine.rows(f"select on_day, build from {self.state} where row_kind = 'day'"))
+
+    def owners(self):
+        return {name for (name,) in self.engine.rows(f"select experiment from {self.state}")}
 
 
-def test_each_change_to_settled_days_is_noticed(engine):
+def means(results):
+    return [row[side] for row in results for side in ("mean_control", "estimate")]
+
+
+def test_each_change_to_stored_days_is_noticed(engine):
     shop = Shop(engine)
-    experiment = shop.spec({"columns": FEW})
-    before = shop.check(experiment)
+    experiment = shop.spec()
+    [before] = shop.check(experiment)
     for n, name in enumerate(name for name in CHANGES if "visits" not in name):
         shop.change(name, n % 7)
-        after = shop.check(experiment)
-        assert [row["mean_control"] for row in after] != pytest.approx(
-            [row["mean_control"] for row in before]
-        ), name
+        [after] = shop.check(experiment)
+        assert means(after) != pytest.approx(means(before)), name
         before = after
-        if n % 7 == 6:  # the next changes touch these units again
-            shop.refresh(experiment, full=True)
 
 
 STEPS = st.tuples(
@@ -102,121 +98,136 @@ STEPS = st.tuples(
 def test_any_history_equals_a_full_run(engine, steps, first, zoned):
     shop = Shop(engine, kinds=("timestamptz", "timestamptz", "date") if zoned else ("timestamp",) * 3)
     as_of, source = date(2026, 3, 10), first
-    shop.refresh(shop.spec({"columns": FEW, **source}), as_of)
+    shop.refresh(shop.spec(source), as_of)
     for changes, days, new_source in steps:
         for change in changes:
             shop.change(*change)
         as_of, source = max(as_of + timedelta(days), date(2026, 3, 6)), new_source or source
-        shop.check(shop.spec({"columns": FEW, **source}, segments=["country"]), as_of)
+        shop.check(shop.spec(source, segments=["country"]), as_of)
 
 
-def test_daily_runs_match_pandas_and_seldom_write(engine):
+def test_a_day_is_stored_again_only_if_new_units_cut_it(engine):
     shop = Shop(engine)
-    experiment, builds = shop.spec({"post_days": 5}), set()
-    for day in 4, 8, 9, 12:
-        as_of = date(2026, 3, day)
-        wanted = cs.analyze(logs.on_units(experiment, logs.units(FRAMES, as_of=as_of, post_days=5)))
-        assert_same(shop.refresh(experiment, as_of), wanted)
-        [build] = shop.builds()
-        builds.add(build)
-    assert len(builds) == 2
+    experiment = shop.spec({"columns": ADDITIVE, "post_days": 5})
+    experiment = replace(
+        experiment, metrics={name: experiment.metrics[name] for name in ("revenue", "least")}
+    )
+    shop.refresh(experiment, date(2026, 3, 11))
+    before, as_of = shop.builds(), date(2026, 3, 12)
+    wanted = cs.analyze(logs.on_units(experiment, logs.units(FRAMES, as_of=as_of, post_days=5)))
+    assert_same(shop.refresh(experiment, as_of), wanted)
+    renewed = {day for day, build in shop.builds().items() if before.get(day) != build}
+    assert renewed == {as_of, as_of - timedelta(7)}
 
 
-@pytest.mark.parametrize("ids", ["bigint", "text", "decimal(18,2)"])
+def test_a_team_keeps_one_stage(engine, sent):
+    shop = Shop(engine)
+    team = shop.team()
+    shop.check(team, date(2026, 3, 12))
+    shop.change("late")
+    sent.clear()
+    cs.run(team, engine.connection, as_of=AS_OF)
+    assert len([sql for sql in teams.reads_of(shop.tables["orders"], sent) if "reduced?" not in sql]) == 2
+    shop.check(team)
+    assert shop.owners() == {"e0"}
+    shop.check(team[2:])
+    assert shop.owners() == {"e0", "e2"}
+    shop.check(team)
+    assert shop.owners() == {"e0"}
+
+
+def test_on_snowflake(snowflake):
+    shop = Shop(snowflake)
+    experiment = shop.spec()
+    shop.refresh(experiment, AS_OF - timedelta(2))
+    before = shop.builds()
+    shop.change("a refund")
+    shop.check(experiment)
+    assert 0 < len(before.items() & shop.builds().items()) < len(before)
+
+
+@pytest.mark.parametrize("ids", ["bigint", "text"])
 def test_stored_totals_are_used_until_a_full_refresh(engine, ids):
-    frames = {name: frame.rename(columns={"visitor": "user_id"}) for name, frame in FRAMES.items()}
     shop = Shop(engine)
-    shop.tables["orders"] = engine.load(
-        frames["orders"].assign(user_id=frames["orders"].user_id.astype(str)), {"user_id": ids}
-    )
-    experiment = shop.spec({"columns": FEW})
-    honest = shop.check(experiment).rows[0]
-    shop.engine.run(f"update {shop.state} set post_1 = coalesce(post_1, 0) + 1000")
-    assert shop.refresh(experiment).rows[0]["mean_control"] > honest["mean_control"] + 700
-    shop.check(experiment, full=True)
-    shop.engine.run(f"update {shop.tables['orders']} set amount = 5 where {SETTLED}")
-    shop.check(experiment)
+    orders = FRAMES["orders"].assign(user_id=FRAMES["orders"].user_id.astype(str))
+    shop.tables["orders"] = engine.load(orders, {"user_id": ids})
+    experiment = shop.spec({"columns": {"revenue": FEW["revenue"]}})
+    [honest] = shop.check(experiment)
+    engine.run(f"update {shop.state} set post_1 = post_1 + 1000, pre_1 = pre_1 + 1000, pre_2 = pre_2 + 1000")
+    assert shop.refresh(experiment).rows[0]["mean_control"] > honest.rows[0]["mean_control"] + 700
+    shop.check(experiment, full_refresh=True)
 
 
-def test_totals_of_dates_are_not_kept_once_the_table_holds_timestamps(engine):
-    shop = Shop(engine, kinds=("local", "midnight", "local"), zone="America/New_York")
-    experiment = shop.spec({"timezone": "America/New_York", "post_days": 5})
-    shop.refresh(experiment, AS_OF - timedelta(2))
-    builds, before = shop.builds(), shop.check(experiment)
-    assert shop.builds() == builds
-    timed = "select -1, ordered_at + (1 + user_id) * interval '1 second', 1, 'a', 'paid'"
-    for _ in range(2):
-        engine.run(
-            f"insert into {shop.tables['orders']} {timed} from {shop.tables['orders']} where user_id >= 0"
-        )
-    assert shop.check(experiment).rows[0]["estimate"] != pytest.approx(before.rows[0]["estimate"])
+def test_more_totals_than_a_row_has_slots(engine):
+    shop = Shop(engine)
+    columns = {f"over_{n}": {"from": "orders", "sum": "amount", "where": f"amount > {n}"} for n in range(9)}
+    experiment = shop.spec({"columns": columns})
+    shop.check(experiment, AS_OF - timedelta(1)), shop.check(experiment)
+    assert engine.rows(f"select max(part) from {shop.state}") == [(2,)]
 
 
-def test_hourly_totals_are_stored_as_a_full_run_reads_them(engine):
-    later = FRAMES["assignments"].assigned_at + timedelta(minutes=20)
-    hourly = FRAMES["orders"].assign(ordered_at=FRAMES["orders"].ordered_at.dt.floor("h"))
-    shop = Shop(
-        engine, FRAMES | {"assignments": FRAMES["assignments"].assign(assigned_at=later), "orders": hourly}
-    )
+@pytest.mark.parametrize("kind", ["date", "midnight", "local midnight"])
+def test_dates_are_stored_as_they_are_read(engine, kind):
+    shop = Shop(engine, kinds=("local", kind, "local"), zone=NEW_YORK)
     experiment = shop.spec({"post_days": 5})
-    shop.refresh(experiment, AS_OF - timedelta(2))
+    shop.check(experiment, AS_OF - timedelta(2))
+    before = shop.builds()
     shop.check(experiment)
+    assert before.items() < shop.builds().items()
 
 
 def test_two_rows_that_swap_values(engine):
     shop = Shop(engine)
-    experiment, orders = shop.spec({"columns": FEW}, strata=[]), shop.tables["orders"]
+    experiment, orders = shop.spec(strata=[]), shop.tables["orders"]
     unit = logs.units(FRAMES).set_index("user_id").index[0]
     start = FRAMES["assignments"].query(f"user_id == {unit} and experiment == 'ours'").assigned_at.min()
-    for hours, amount in (-1, 1000), (1, 3000):
-        engine.run(
-            f"insert into {orders} values ({unit}, '{start + timedelta(hours=hours)}', {amount}, 'a', 'paid')"
-        )
-    before = shop.check(experiment)
+    for seconds, amount in (-1, 1000), (1, 3000):
+        time = start + timedelta(seconds=seconds)
+        engine.run(f"insert into {orders} values ({unit}, '{time}', {amount}, 'a', 'paid')")
+    [before] = shop.check(experiment)
     engine.run(f"update {orders} set amount = 4000 - amount where amount >= 1000")
-    assert shop.check(experiment).rows[0]["estimate"] != pytest.approx(before.rows[0]["estimate"])
+    assert means(*shop.check(experiment)) != pytest.approx(means(before))
 
 
-def test_experiments_share_a_state_table(engine):
+def test_experiments_that_run_apart_share_a_state_table(engine):
     shop = Shop(engine)
-    one, other = (
-        shop.spec({"columns": FEW}, name="it's one"),
-        shop.spec({"columns": FEW, "post_days": 2}, name="b"),
-    )
+    one, other = shop.spec(name="it's one"), shop.spec({"post_days": 2}, name="b")
     shop.check(one), shop.check(other)
-    builds = shop.builds()
+    everything = f"select distinct build from {shop.state} order by 1"
+    builds = engine.rows(everything)
     shop.check(one), shop.check(other)
-    assert shop.builds() == builds
-    assert len(builds) == 2
-    shop.check(shop.spec({"columns": FEW, "pre_days": 3}, name="b"))
+    assert engine.rows(everything) == builds
+    shop.check(other, date(2026, 3, 29))
+    assert shop.owners() == {"it's one", "b"}
+    shop.check(other, date(2026, 3, 31))
+    assert shop.owners() == {"b"}
 
 
-def test_lost_state_rows_cost_only_time(engine):
+@pytest.mark.parametrize(
+    "lost", ["row_kind = 'totals' and unit_number % 5 = 1", "row_kind = 'day' and n_rows % 2 = 0"]
+)
+def test_lost_state_rows_cost_only_time(engine, lost):
     shop = Shop(engine)
     experiment = shop.spec()
     shop.refresh(experiment)
-    engine.run(f"delete from {shop.state} where bucket % 5 = part and row_kind = 'unit' or bucket % 11 = 0")
-    shop.check(experiment)
-
-
-def test_a_day_far_ahead_does_not_stall_later_runs(engine):
-    shop = Shop(engine)
-    experiment = shop.spec({"columns": FEW})
-    shop.check(experiment, date(2099, 1, 1)), shop.check(experiment)
-    assert engine.rows(f"select max(settled_before) from {shop.state}") == [(AS_OF,)]
+    engine.run(f"delete from {shop.state} where {lost}")
+    shop.check(experiment), shop.check(experiment)
 
 
 def test_a_table_that_is_not_ours_is_left_alone(engine):
     shop = Shop(engine)
     shop.state = engine.load({"experiment": ["experiment"], "build": ["theirs"]})
-    with pytest.raises(cs.SpecError, match=r"source\.state: .* is not a table that cuped-sql made"):
+    with pytest.raises(cs.RunError, match=r"source\.state: .* is not a table that cuped-sql made"):
         shop.refresh(shop.spec())
-    assert shop.builds() == [("experiment", "theirs")]
+    assert engine.rows(f"select * from {shop.state}") == [("experiment", "theirs")]
 
 
-def test_analyze_ignores_state(engine):
+def test_state_is_left_alone_where_it_is_not_written_or_would_not_pay(engine, monkeypatch):
     shop = Shop(engine)
-    cs.analyze(shop.spec({"columns": FEW}), engine.connection, AS_OF)
+    cs.analyze(shop.spec(), engine.connection, AS_OF)
+    cs.run(shop.team(), engine.connection, as_of=AS_OF, write=False)
+    monkeypatch.setattr(stage, "SAMPLE_ROWS", 100)
+    shop.check(shop.spec(), table=None)
     engine.run(f"create table {shop.state} (free integer)")
 
 
@@ -233,11 +244,9 @@ def test_analyze_ignores_state(engine):
 )
 def test_ids_of_any_type(request, name, assigned, ordered):
     shop = Shop(request.getfixturevalue(name))
-    plain = shop.spec({"columns": FEW})
+    plain = shop.spec()
     orders = {**plain.source.to_dict()["events"]["orders"], "unit": {"sql": ordered.format("user_id")}}
-    experiment = shop.spec(
-        {"columns": FEW, "events": {"orders": orders}}, unit={"sql": assigned.format("user_id")}
-    )
+    experiment = shop.spec({"events": {"orders": orders}}, unit={"sql": assigned.format("user_id")})
     shop.refresh(experiment, AS_OF - timedelta(2))
     shop.change("a refund")
     assert_same(shop.refresh(experiment), cs.analyze(plain, shop.engine.connection, AS_OF))
@@ -247,8 +256,6 @@ def test_ids_of_any_type(request, name, assigned, ordered):
     ("kind", "column", "old", "new"),
     [
         ("decimal(18,2)", {"sum": "amount"}, 50, -50),
-        ("decimal(18,2)", {"count_distinct": "amount"}, 50, -50),
-        ("decimal(18,2)", {"count_distinct": {"sql": "amount * 2"}}, 50, -50),
         ("decimal(38,0)", {"sum": "amount"}, 0, -1),
         ("double precision", {"min": "amount"}, "null", 0),
         ("bigint", {"max": "amount"}, 1, 2**32),
@@ -264,6 +271,6 @@ def test_edits_that_an_engines_hash_does_not_tell_apart(engine, kind, column, ol
     )
     shop.tables["orders"] = orders
     experiment = shop.spec({"columns": {"y": {"from": "orders", **column}}})
-    before = shop.check(experiment)
+    [before] = shop.check(experiment)
     engine.run(f"update {orders} set amount = {new} where status = 'paid' and item < 'c' and {SETTLED}")
-    assert shop.check(experiment).rows[0]["estimate"] != pytest.approx(before.rows[0]["estimate"])
+    assert means(*shop.check(experiment)) != pytest.approx(means(before))

@@ -1,0 +1,178 @@
+"""Reduces an event table once for all the experiments that read it. See macros/events/stage.sql."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from cuped_sql.errors import DataError, SpecError
+from cuped_sql.sources.events import Events, expect_large_joins, state
+from cuped_sql.sources.events.binding import Raw
+from cuped_sql.sources.events.survey import Assigned, Survey, Surveyor, last_day
+from cuped_sql.sources.events.temporary import Temporaries, temporaries
+from cuped_sql.warehouse import Warehouse, macros
+from cuped_sql.warehouse.tables import ensure_table, lock_name
+
+MANY = 5
+"""Building a stage takes about as long as this many joins, so fewer experiments need a `state`."""
+LEAST_REDUCTION = 2.5
+LEAST_REDUCTION_FOR_FEW = 10
+"""The events that a row must stand for, or the experiments would be quicker on the table itself."""
+SAMPLE_ROWS = 20_000
+"""With fewer in a sample, the table is so small that either way is quick."""
+GRID_TIMES = 24 * 60
+"""With no more distinct times in a day, a table may hold dates or buckets."""
+
+Key = tuple[str | None, ...]
+Table = dict[str, Any]
+
+
+class Reader(NamedTuple):
+    source: Events
+    raw: Raw
+
+
+@dataclass(frozen=True)
+class Group:
+    """Experiments that can share a stage: their days and ids are alike, and they keep it in one place."""
+
+    readers: Sequence[Reader]
+    grids: dict[Key, bool]
+    """For each table that is to be staged, whether its times are on a grid."""
+    state: str | None
+
+
+def could_share(sources: Sequence[Events], write: bool) -> bool:
+    """What the specs alone can tell."""
+    return len(sources) >= MANY or (write and any(source.spec.state for source in sources))
+
+
+def groups(warehouse: Warehouse, sources: Sequence[Events], write: bool) -> list[Group]:
+    """Those for which a stage would pay. A source that is in none reads its tables itself."""
+    if not warehouse.dialect.record["create_stage"]:
+        return []
+    alike: dict[tuple[str | None, str, str], list[Reader]] = defaultdict(list)
+    found = []
+    with warehouse.reading():
+        for source in sources:
+            with suppress(SpecError):  # its own run will tell it
+                raw = source.bound(warehouse)
+                stored = state.storable(warehouse.dialect, raw) if write and source.spec.state else None
+                raw = stored or raw
+                key = source.spec.state if stored else None, raw["timezone"], macros.id_kind(raw)
+                alike[key].append(Reader(source, raw))
+        for (state_name, _, _), readers in alike.items():
+            if grids := _tables_that_pay(warehouse, readers, state_name):
+                members = [each for each in readers if grids.keys() & macros.stageable_keys(each.raw)]
+                found.append(Group(members, grids, state_name))
+    return found
+
+
+def _tables_that_pay(
+    warehouse: Warehouse, readers: Sequence[Reader], state_name: str | None
+) -> dict[Key, bool]:
+    by_table: dict[Key, list[Raw]] = defaultdict(list)
+    for reader in readers:
+        for key in macros.stageable_keys(reader.raw):
+            by_table[key].append(reader.raw)
+    dialect, grids = warehouse.dialect, {}
+    for key, raws in by_table.items():
+        is_shared = len(raws) >= MANY
+        if not (is_shared or state_name):
+            continue
+        # A whole day shows more than the first rows do, but finding it may take a scan.
+        day = max(map(last_day, raws)) if is_shared else None
+        query = dialect.stage_sample_query(raws[0], dialect.stage_table(raws, key), day, SAMPLE_ROWS)
+        events, times, unit_times, unit_days = (int(count or 0) for count in warehouse.rows(query)[0])
+        is_gridded = times <= GRID_TIMES
+        reduction = events / max(1, unit_times if is_gridded else unit_days)
+        saves_money = is_shared and dialect.record["bills_by_scan"]
+        least = LEAST_REDUCTION if is_shared else LEAST_REDUCTION_FOR_FEW
+        if reduction >= least or saves_money or events < SAMPLE_ROWS:
+            grids[key] = is_gridded
+    return grids
+
+
+@contextmanager
+def staged(warehouse: Warehouse, group: Group, full_refresh: bool) -> Iterator[dict[int, Events]]:
+    """By the id of each source, one that reads the stage. The block is one transaction, so a pooler cannot
+    part it from its temporary tables. Any new days of the state table are committed at its end."""
+    owner = min(reader.source.experiment.name for reader in group.readers)
+    if group.state:
+        stored = state.State(ensure_table(warehouse, group.state, state.LAYOUT), owner)
+        transaction = warehouse.writing(lock_name(group.state, owner))
+    else:
+        stored, transaction = None, warehouse.staging()
+    with transaction, temporaries(warehouse) as temporary:
+        expect_large_joins(warehouse)
+        surveyor = Surveyor(warehouse.dialect, cache(warehouse.rows))
+        readers, assigned = [], []
+        for source, raw in group.readers:
+            with suppress(DataError):  # its own run will tell it
+                raw, found = surveyor.assignments(raw)
+                readers.append(Reader(source, raw))
+                assigned.append(found)
+        raws = _build(temporary, readers, group.grids, stored, full_refresh) if readers else []
+        yield {
+            id(source): replace(source, prepared=partial(_survey, warehouse, surveyor, source, raw, found))
+            for (source, _), raw, found in zip(readers, raws, assigned, strict=True)
+        }
+
+
+def _build(
+    temporary: Temporaries,
+    readers: Sequence[Reader],
+    grids: dict[Key, bool],
+    stored: state.State | None,
+    full_refresh: bool,
+) -> list[Raw]:
+    """Gives each reader's `raw`, turned to the stage."""
+    dialect, raws = temporary.warehouse.dialect, [reader.raw for reader in readers]
+    firsts = temporary.create(
+        temporary.name("firsts"), "each experiment's units", dialect.stage_firsts_select(raws)
+    )
+    keys = [macros.stageable_keys(raw) for raw in raws]
+    tables = []
+    for key, is_gridded in grids.items():
+        # A reader keeps its number, and has no entries if it does not read this table's stage.
+        own: list[Raw] = [
+            raw if key in its else {**raw, "events": []} for raw, its in zip(raws, keys, strict=True)
+        ]
+        if any(raw["events"] for raw in own):
+            table = dialect.stage_table(own, key) | _days_held(own, key, is_gridded)
+            table |= {"name": temporary.name("stage"), "is_gridded": is_gridded, "is_stored": bool(stored)}
+            if not is_gridded:
+                select = dialect.stage_cuts_select(raws[0], table, firsts)
+                table["cuts"] = temporary.create(temporary.name("cuts"), "where windows cut a day", select)
+            tables.append(table)
+    if stored:
+        names = [reader.source.experiment.name for reader in readers]
+        state.refresh(temporary, stored, raws[0], tables, names, full_refresh)
+    else:
+        for table in tables:
+            select = dialect.stage_select(raws[0], table, [(table["first"], table["last"])])
+            temporary.create(table["name"], "events by unit and day", select)
+    return [
+        dialect.staged_reader(raw, number, firsts, [table for table in tables if table["key"] in its])
+        for number, (raw, its) in enumerate(zip(raws, keys, strict=True), 1)
+    ]
+
+
+def _days_held(raws: Sequence[Raw], key: Key, is_gridded: bool) -> dict[str, date]:
+    """A midnight that stands for a date may, as an instant, fall on the day before or after."""
+    reading = [raw for raw in raws if raw["events"]]
+    first = min(macros.first_day_read(raw, key, date.fromisoformat(raw["first_day"])) for raw in reading)
+    spare = timedelta(days=2 if is_gridded else 0)
+    return {"first": first - spare, "last": max(map(last_day, reading)) + spare}
+
+
+def _survey(warehouse: Warehouse, surveyor: Surveyor, source: Events, raw: Raw, assigned: Assigned) -> Survey:
+    """That of the stage. If it finds a fault, or times that were not cut for, the tables are read instead."""
+    with suppress(DataError):
+        raw = surveyor.times(raw)
+        if macros.stage_suits(raw):
+            return surveyor.events(raw, assigned)
+    return source.survey(warehouse)

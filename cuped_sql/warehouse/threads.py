@@ -1,0 +1,30 @@
+"""What each of a run's threads connects to."""
+
+import logging
+from contextlib import ExitStack, closing
+from typing import Any
+
+from cuped_sql.warehouse import is_instance
+from cuped_sql.warehouse.render import Dialect
+
+log = logging.getLogger("cuped_sql")
+
+
+def one_for_each_thread(target: Any, threads: int, stack: ExitStack) -> list[Any]:
+    """Just the target itself, if a second connection might not see what this one sees."""
+    if threads <= 1:
+        return [target]
+    if is_instance(target, "sqlalchemy", "Connection"):
+        log.warning("threads: a Connection serves one thread. Give an Engine or a URL.")
+        return [target]
+    if not is_instance(target, "duckdb", "DuckDBPyConnection"):
+        return [target] * threads
+    from cuped_sql.warehouse.duckdb import Duck
+
+    own, cursors = Duck(target), [stack.enter_context(closing(target.cursor())) for _ in range(threads)]
+    session = Dialect("duckdb").session_query()
+    if own._in_transaction() or own.rows(session) != Duck(cursors[0]).rows(session):
+        cause = "a transaction, a setting, a temporary table or a frame of its own"
+        log.warning("threads: this DuckDB connection has %s, so it serves one thread.", cause)
+        return [target]
+    return cursors
