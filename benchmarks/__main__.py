@@ -8,10 +8,10 @@ import warnings
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks import analyses, funnels, interfaces, raw_tables, stage, timing
+from benchmarks import analyses, funnels, interfaces, raw_tables, stage, timing, workload
 from tests.support.postgres import PostgresServer
 
-SUITES = [analyses.main_job, analyses.shapes, analyses.features, raw_tables.jobs, funnels.jobs]
+SUITES = [analyses.main_job, analyses.shapes, analyses.features, raw_tables.jobs, funnels.jobs, workload.jobs]
 SUITES += [interfaces.command_line, interfaces.dbt, interfaces.outputs]
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)

@@ -100,21 +100,6 @@ def jobs(engine, rows):
         theirs = {"left join + tea-tasting": by_hand(engine, *names)}
         return Job(full(names), theirs, lambda: engine.rows(bare))
 
-    def refresh(stored_on):
-        """Day 28, from totals stored on an earlier day. At five days old they are written anew."""
-        names = tables(engine, units)
-        spec = experiment(*names, state="totals")
-
-        def prepare():
-            engine.rows("drop table if exists totals")
-            cs.run(spec, engine.connection, as_of=LAST - timedelta(stored_on))
-            engine.settle("totals")
-
-        def run():
-            cs.run(spec, engine.connection, as_of=LAST)
-
-        return Job(run, {"our full run": full(names)}, target=3, prepare=prepare)
-
     def limited():
         engine.rows("set memory_limit = '2GB'")
         try:
@@ -124,7 +109,5 @@ def jobs(engine, rows):
 
     title = f"{size(units)} units, {size(units * EVENTS_PER_UNIT)} events, 5 metrics"
     yield f"{title}, raw tables", beside_hand
-    yield f"{title}, refresh from yesterday's totals", lambda: refresh(1)
-    yield f"{title}, refresh that rewrites the totals", lambda: refresh(5)
     if engine.name == "DuckDB":
         yield f"{title}, raw tables in 2 GB", lambda: Job(limited)

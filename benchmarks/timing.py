@@ -19,6 +19,8 @@ class Job:
     target: float | None = 2
     prepare: Callable = lambda: None
     """Runs, untimed, before each round."""
+    note: Callable = str
+    """Gives more of what the rounds found, for the job's name."""
 
 
 def medians(calls, prepare, seconds):
@@ -42,7 +44,15 @@ def _ms(value):
 def row(name, job, seconds):
     calls = [job.ours, *job.peers.values(), *filter(None, [job.floor])]
     ours, *others = medians(calls, job.prepare, seconds)
-    cells = [name, _ms(ours), "", "", "", "", _ms(others.pop()) if job.floor else ""]
+    cells = [
+        "; ".join(filter(None, [name, job.note()])),
+        _ms(ours),
+        "",
+        "",
+        "",
+        "",
+        _ms(others.pop()) if job.floor else "",
+    ]
     if job.peers:
         fastest, peer = min(zip(others, job.peers, strict=True))
         verdict = (

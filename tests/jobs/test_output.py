@@ -12,6 +12,7 @@ import sqlalchemy
 import cuped_sql as cs
 from cuped_sql import clock
 from cuped_sql.jobs import output
+from cuped_sql.jobs.tables import Tables
 from cuped_sql.warehouse import connect
 from tests.jobs.made import DAY, raw_source, stored
 from tests.support.checks import AS_T, T, assert_row, assert_says, experiment, shop_table
@@ -203,7 +204,7 @@ def test_threads_that_race_leave_one_set_of_rows(writer):
             for day in range(1, 6):
                 gate.wait(30)
                 rows = [row | {"as_of": date(2026, 3, day)} for row in output.stamped(results)]
-                output.write(warehouse, spec, rows)
+                Tables().write(warehouse, spec, rows)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, [writer.url or writer.connection.cursor() for _ in range(4)]))
@@ -220,11 +221,11 @@ def test_an_engine_with_no_locks_sweeps_up_after_a_race(postgres):
 
         def overtaken(sql):
             if "insert into" in sql:
-                output.write(quick, spec, output.stamped(results))
+                Tables().write(quick, spec, output.stamped(results))
             return rows(sql)
 
         slow.rows = overtaken
-        output.write(slow, spec, output.stamped(results))
+        Tables().write(slow, spec, output.stamped(results))
     assert len(stored(postgres, table)) == 1
 
 

@@ -11,6 +11,7 @@ import sqlalchemy
 
 import cuped_sql as cs
 from cuped_sql.jobs import output
+from cuped_sql.jobs.tables import Tables
 from cuped_sql.warehouse import connect
 from cuped_sql.warehouse.render import ROOT
 from tests.jobs.made import DAY, raw_source, stored
@@ -59,13 +60,13 @@ def test_two_first_writers_leave_the_later_ones_rows(snowflake, emulator):
             emulator.answer = None
             try:
                 with connect(snowflake.connection) as other:
-                    output.write(other, spec, output.stamped(second))
+                    Tables().write(other, spec, output.stamped(second))
             except cs.CupedError as error:
                 errors.append(error)
 
     emulator.answer = overtake
     with connect(snowflake.connection) as warehouse:
-        output.write(warehouse, spec, output.stamped(first))
+        Tables().write(warehouse, spec, output.stamped(first))
     assert not errors
     assert [row["estimator"] for row in stored(snowflake, table)] == ["lin"]
 

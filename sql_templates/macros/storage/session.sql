@@ -1,6 +1,6 @@
 {#- All that a DuckDB connection has and its cursors may not. -#}
 {% macro _session_query(d) -%}
-select name, value from duckdb_settings()
+select name, value from duckdb_settings() where name not like '%progress_bar%'
 union all select name, value from duckdb_variables()
 union all select table_name, null from duckdb_tables() where temporary
 union all select view_name, null from duckdb_views() where temporary and not internal

@@ -45,5 +45,4 @@ def test_a_state_table_of_format_1_is_taken_up(name, request):
     spec = raw("sample_assignments", "sample_orders", {"state": "sample_state"})
     [results] = cs.run(spec, engine.connection, as_of=date(2026, 3, 18)).results
     assert_row(*results, **AS_T)
-    builds = "select settled_before from sample_state where row_kind = 'header'"
-    assert engine.rows(builds) == [(date(2026, 3, 18),)]
+    assert engine.rows("select distinct format_version from sample_state") == [(2,)]

@@ -138,7 +138,7 @@ def test_a_refresh_equals_a_full_run(name, has_funnels, request):
     for day in 7, 9, 14:
         [refreshed] = cs.run(experiment, engine.connection, as_of=date(2026, 3, day)).results
         logs.assert_same(refreshed, cs.analyze(experiment, engine.connection, date(2026, 3, day)), but=())
-        assert (source["state"] in "".join(refreshed.sql)) != has_funnels
+        assert ("cuped_stage" in "".join(refreshed.sql)) != has_funnels
 
 
 def test_a_funnel_of_any_length_reads_its_table_twice(duck):
