@@ -1,6 +1,7 @@
 """What the rest of the package needs from an engine."""
 
 import logging
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, Literal, TypeVar
 
-from cuped_sql.errors import SpecError, WarehouseError, without_passwords
+from cuped_sql.errors import Place, SpecError, WarehouseError, without_passwords
 from cuped_sql.warehouse.render import Dialect
 
 log = logging.getLogger("cuped_sql")
@@ -21,12 +22,23 @@ T = TypeVar("T")
 NO_PRIVILEGE = "42501"  # the one SQLSTATE of class 42 that is no fault of the statement
 
 
+def refuse_to_commit(in_transaction: bool) -> None:
+    if in_transaction:
+        reason = "a job commits what it writes, and this connection is in a transaction of yours"
+        raise SpecError(f"connection: {reason}. Commit or roll back first.")
+
+
 class Warehouse(ABC):
     """One open connection. Whatever a driver raises leaves here as a WarehouseError."""
 
-    dialect: Dialect
-    timeout: float | None = None
-    """The seconds after which a statement is cancelled."""
+    def __init__(self, dialect: str) -> None:
+        self.dialect = Dialect(dialect)
+        self.timeout: float | None = None
+        """The seconds after which a statement is cancelled."""
+        self.checked_tables: dict[tuple[str, Place], str] = {}
+        """The SQL names of the job's tables that were found whole, so that each is looked at once."""
+        self._is_running = self._has_failed = False
+        self._cancelling = threading.Lock()
 
     def rows(self, sql: str) -> Sequence[Sequence[Any]]:
         """Run a statement as it is written, with no parameters, and fetch what it gives."""
@@ -37,28 +49,36 @@ class Warehouse(ABC):
         return self._run(self._columns, sql)
 
     def reading(self) -> AbstractContextManager[None]:
-        """Give the queries inside one snapshot where the engine can, and leave no trace afterwards."""
+        """Give the queries inside one snapshot where the engine can, and leave no trace afterwards.
+
+        It may be nested in itself, in `staging` and in `writing`.
+        """
         return nullcontext()
 
     def staging(self) -> AbstractContextManager[None]:
-        """As `reading`, but temporary tables may be made inside. They do not outlast it on a pooled session."""
+        """As `reading`, but temporary tables may be made. Drop them if the dialect has `drop_stage`."""
         return self.reading()
 
     @abstractmethod
     def writing(self, lock: str) -> AbstractContextManager[None]:
-        """One transaction, committed at the end and rolled back on any error.
+        """One transaction, committed at the end and rolled back on any error. It is never nested.
 
         Where the engine has locks, writers that give the same `lock` take turns, and each reads one
         snapshot that holds the work of those before it.
         """
 
-    @abstractmethod
     def cancel(self) -> None:
-        """Stop the running statement, if there is one. Any thread may call this."""
+        """Stop the running statement, if there is one. Any thread may call this, and it never raises."""
+        with self._cancelling, suppress(Exception):
+            if self._is_running:  # or the connection may be back in its pool, and someone else's
+                self._cancel()
 
     def frame(self, frame: object) -> AbstractContextManager[str]:
         """Make a data frame readable in place, and give its name."""
         raise SpecError(f"source: {self.dialect.name} cannot read a data frame. Leave out the connection.")
+
+    @abstractmethod
+    def _cancel(self) -> None: ...
 
     @abstractmethod
     def _rows(self, sql: str) -> Sequence[Sequence[Any]]: ...
@@ -73,43 +93,45 @@ class Warehouse(ABC):
     @contextmanager
     def _committing(self, connection: Any, *, in_transaction: bool) -> Iterator[None]:
         """Commit the transaction that the block begins, or roll it back on any error."""
-        if in_transaction:
-            reason = "a job commits what it writes, and this connection is in a transaction of yours"
-            raise SpecError(f"connection: {reason}. Commit or roll back first.")
+        refuse_to_commit(in_transaction)
         try:
             yield
-            self._run(lambda _: connection.commit(), "commit")
+            self._commit(connection)
         except BaseException:
             with suppress(Exception):  # a failed commit or a lost connection has already rolled back
                 connection.rollback()
             raise
 
+    def _commit(self, connection: Any) -> None:
+        """A commit silently rolls back a transaction that an error aborted. Any other statement says so."""
+        if self._has_failed:
+            self._has_failed = False
+            self.rows(self.dialect.record["ping"])
+        self._run(lambda _: connection.commit(), "commit")
+
     @contextmanager
     def _cancellable(self) -> Iterator[None]:
         """Cancel the statement inside when its time is up, or when Ctrl-C ends the wait for it."""
-        expired = threading.Event()
-
-        def expire() -> None:
-            expired.set()
-            with suppress(Exception):
-                self.cancel()
-
-        timer = threading.Timer(self.timeout, expire) if self.timeout else None
+        deadline = time.monotonic() + (self.timeout or math.inf)
+        timer = threading.Timer(self.timeout, self.cancel) if self.timeout else None
         try:
+            self._is_running = True
             if timer:
                 timer.start()
             yield
         except BaseException as error:
             if not isinstance(error, Exception):
-                expire()
-            elif expired.is_set():
+                self.cancel()
+            elif time.monotonic() >= deadline:  # whether the timer or the server stopped it
                 message = f"A statement was cancelled after {self.timeout:g} s. Raise the timeout"
                 raise WarehouseError(f"{message}, or look for what slows or blocks it.") from None
             raise
         finally:
+            with self._cancelling:  # or a late cancel could hit the next statement
+                self._is_running = False
             if timer and timer.is_alive():
                 timer.cancel()
-                timer.join()  # or a late cancel could hit the next statement
+                timer.join()
 
     def _run(self, action: Callable[[str], T], sql: str) -> T:
         start = time.perf_counter()
@@ -117,6 +139,7 @@ class Warehouse(ABC):
             with self._cancellable():
                 return action(sql)
         except Exception as error:
+            self._has_failed = True
             if translated := self._translate(error):
                 raise translated from None  # the driver's error may hold a password
             raise

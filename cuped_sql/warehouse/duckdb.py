@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -13,7 +14,6 @@ import duckdb
 
 from cuped_sql.errors import RejectedError, TransientError, WarehouseError
 from cuped_sql.warehouse.base import Kind, Warehouse
-from cuped_sql.warehouse.render import Dialect
 
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(["tinyint", "smallint", "integer", "bigint"], "integer"),
@@ -36,34 +36,46 @@ _LOCKS: dict[str, threading.RLock] = {}
 
 
 class Duck(Warehouse):
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, is_callers: bool) -> None:
+        super().__init__("duckdb")
         self.connection = connection
-        self.dialect = Dialect("duckdb")
+        self._is_callers = is_callers
+        self._has_begun = False
 
-    def _in_transaction(self) -> bool:
+    @cached_property
+    def _callers_transaction(self) -> bool:
         # A BEGIN inside the caller's transaction would abort it. Only there do two statements share an id.
         ask = self.dialect.record["transaction_id"]
-        return self.rows(ask) == self.rows(ask)
+        return self._is_callers and self.rows(ask) == self.rows(ask)
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
-        if self._in_transaction():
-            yield
-            return
-        self.connection.begin()
+    def _begun(self) -> Iterator[None]:
+        self._run(lambda _: self.connection.begin(), "begin")
+        self._has_begun = True
         try:
             yield
         finally:
-            self.connection.rollback()
+            self._has_begun = False
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        if self._has_begun or self._callers_transaction:  # there are no savepoints
+            yield
+            return
+        with self._begun():
+            try:
+                yield
+            finally:
+                self.connection.rollback()
 
     @contextmanager
     def writing(self, lock: str) -> Iterator[None]:
+        assert not self._has_begun
         turn = _LOCKS.setdefault(lock, threading.RLock())
-        with turn, self._committing(self.connection, in_transaction=self._in_transaction()):
-            self.connection.begin()
+        with turn, self._committing(self.connection, in_transaction=self._callers_transaction), self._begun():
             yield
 
-    def cancel(self) -> None:
+    def _cancel(self) -> None:
         self.connection.interrupt()
 
     @contextmanager
@@ -115,14 +127,17 @@ def _kind(column_type: Any) -> Kind:
 
 
 def open_warehouse(target: Any, write: bool, stack: ExitStack) -> Duck:
+    if isinstance(target, duckdb.DuckDBPyConnection):
+        return Duck(target, is_callers=True)
     if isinstance(target, str):
-        target = stack.enter_context(closing(_open_path(target, write)))
-        target.execute(Dialect("duckdb").record["no_progress_bar"])
-    elif not isinstance(target, duckdb.DuckDBPyConnection):  # SQLAlchemy's is a thin wrapper of DuckDB's own
-        from cuped_sql.warehouse.alchemy import open_connection
+        warehouse = Duck(stack.enter_context(closing(_open_path(target, write))), is_callers=False)
+        warehouse.rows(warehouse.dialect.record["no_progress_bar"])
+        return warehouse
+    from cuped_sql.warehouse.alchemy import open_connection
 
-        target = open_connection(target, stack, lambda error: False).connection.dbapi_connection
-    return Duck(target)
+    # SQLAlchemy's is a thin wrapper of DuckDB's own. Its pool may share one with the caller.
+    wrapper: Any = open_connection(target, stack, lambda error: False).connection.dbapi_connection
+    return Duck(wrapper, is_callers=True)
 
 
 def _open_path(path: str, write: bool) -> duckdb.DuckDBPyConnection:

@@ -1,16 +1,16 @@
 """Postgres, through SQLAlchemy."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import sqlalchemy as sa
 
 from cuped_sql.errors import RejectedError, TransientError, WarehouseError
 from cuped_sql.warehouse.alchemy import Target, open_connection, scrub
-from cuped_sql.warehouse.base import NO_PRIVILEGE, Kind, Warehouse
-from cuped_sql.warehouse.render import Dialect
+from cuped_sql.warehouse.base import NO_PRIVILEGE, Kind, Warehouse, refuse_to_commit
 
 CONNECT_SECONDS = "15"
 # Type OIDs, which are fixed: https://github.com/postgres/postgres/blob/master/src/include/catalog/pg_type.dat
@@ -29,6 +29,7 @@ KINDS: dict[object, Kind] = {
 # https://www.postgresql.org/docs/current/errcodes-appendix.html
 TRANSIENT_STATES = ("08000", "08003", "08006", "40001", "40P01", "55P03", "57P01", "57P02", "57P03")
 REJECTED_CLASSES = ("42", "3F")  # bad syntax or an unknown name; an unknown schema
+READ_ONLY = "25006"
 FLOAT_RANGE_ROUTINES = ("float_overflow_error", "float_underflow_error")  # integers share their SQLSTATE
 # libpq gives a failure to connect no code, only text. A wrong login or host name matches none of these.
 UNAVAILABLE_TEXT = re.compile(
@@ -37,12 +38,36 @@ UNAVAILABLE_TEXT = re.compile(
 
 
 class Postgres(Warehouse):
+    """Each statement runs in a transaction, and nothing outlasts that, so a pooler may then swap sessions.
+
+    Settings and savepoints wait in `_pending`, and go in one round trip when a statement needs them.
+    """
+
     def __init__(self, connection: sa.Connection) -> None:
+        super().__init__("postgres")
         self.connection = connection
-        self.dialect = Dialect("postgres")
-        self._driver: Any = connection.connection.dbapi_connection
-        self._callers_transaction = connection.in_transaction()
-        self._autocommits = getattr(self._driver, "autocommit", False)
+        self._driver: Any = None  # set while a block is open
+        self._depth = 0
+        self._pending: list[str] = []
+        self._savepoint: str | None = None  # one since which nothing has changed
+
+    def rows(self, sql: str) -> Sequence[Sequence[Any]]:
+        with nullcontext() if self._depth else self.reading():
+            self._send_pending()
+            self._savepoint = None
+            return super().rows(sql)
+
+    def columns(self, sql: str) -> list[tuple[str, Kind]]:
+        with nullcontext() if self._depth else self.reading():
+            if not self._savepoint:
+                self._savepoint = "cuped_probe"
+                self._pending.append(self.dialect.record["savepoint"].format(self._savepoint))
+            self._send_pending()
+            try:
+                return super().columns(sql)
+            except WarehouseError:
+                self._pending.append(self.dialect.record["undo"].format(self._savepoint))
+                raise
 
     def reading(self) -> AbstractContextManager[None]:
         return self._looking("snapshot")
@@ -51,40 +76,100 @@ class Postgres(Warehouse):
         return self._looking("writable_snapshot")
 
     @contextmanager
-    def _looking(self, snapshot: str) -> Iterator[None]:
-        settings = ["no_jit"] if self.connection.in_transaction() else [snapshot, "no_jit"]
-        with self._undone():
-            if not self._autocommits:  # the settings last only as long as a transaction or savepoint
-                for name in settings:
-                    self.rows(self.dialect.record[name])
-            yield
+    def writing(self, lock: str) -> Iterator[None]:
+        assert not self._depth
+        with self._borrowed() as callers_transaction:
+            refuse_to_commit(callers_transaction)
+            with self._transaction() as ends:
+                locking = [each.format(self.dialect.literal(lock)) for each in self.dialect.record["lock"]]
+                self._pending += [*self._settings(), *locking, *self._settings()]  # it spans two transactions
+                self._send_pending()
+                yield
+                self._send_pending()
+                self._commit(ends)
 
     @contextmanager
-    def writing(self, lock: str) -> Iterator[None]:
-        with self._committing(self.connection, in_transaction=self._callers_transaction):
-            if self._autocommits:
-                self.rows(self.dialect.record["begin"])
-            for statement in self.dialect.record["lock"]:
-                self.rows(statement.format(self.dialect.literal(lock)))
-            yield
+    def _looking(self, snapshot: str) -> Iterator[None]:
+        if self._depth:
+            with self._undone():
+                yield
+            return
+        with self._borrowed() as callers_transaction:
+            if callers_transaction:
+                try:
+                    with self._undone():
+                        self._pending += self._settings()
+                        self._savepoint = None
+                        yield
+                finally:
+                    if not self.connection.invalidated:
+                        self._send_pending()
+            else:
+                with self._transaction():
+                    self._pending += [self.dialect.record[snapshot], *self._settings()]
+                    yield
 
-    def cancel(self) -> None:
-        getattr(self._driver, "cancel_safe", self._driver.cancel)()
+    def _settings(self) -> list[str]:
+        record = self.dialect.record
+        limit = [record["timeout"].format(math.ceil(self.timeout * 1000))] if self.timeout else []
+        return [record["no_jit"], *limit]
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[bool]:
+        """Set the driver for an outermost block. Gives whether the caller has a transaction open."""
+        if self.connection.invalidated:
+            raise TransientError("The connection to Postgres was lost.")
+        driver: Any = self.connection.connection.dbapi_connection
+        in_transaction = _is_in_transaction(driver) or (
+            self.connection.in_transaction() and not driver.autocommit
+        )
+        # psycopg prepares a statement at its sixth use, on a session that a pooler then gives away.
+        wanted = {"prepare_threshold": None} | ({} if in_transaction else {"autocommit": False})
+        found = {key: getattr(driver, key) for key in wanted if getattr(driver, key, None) is not None}
+        for key in found:
+            setattr(driver, key, wanted[key])
+        self._driver, self._depth = driver, 1
+        try:
+            yield in_transaction
+        finally:
+            self._driver, self._depth, self._pending, self._savepoint = None, 0, [], None
+            for key, value in found.items():
+                with suppress(Exception):  # the connection is lost
+                    setattr(driver, key, value)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Any]:
+        """Rolled back unless the block commits it, through what this gives."""
+        # In autocommit mode SQLAlchemy may hold an empty transaction of the caller's, which must stay.
+        ends = self._driver if self.connection.in_transaction() else self.connection
+        try:
+            yield ends
+        finally:
+            with suppress(Exception):  # a lost connection has already rolled back
+                ends.rollback()
 
     @contextmanager
     def _undone(self) -> Iterator[None]:
-        """A transaction that is rolled back, or within one a savepoint, so that a failure aborts no more."""
-        nested = self.connection.in_transaction()
-        if nested and self._autocommits:
-            yield
-            return
-        begin = self.connection.begin_nested if nested else self.connection.begin
-        transaction = self._run(lambda _: begin(), "savepoint" if nested else "begin")
+        """A savepoint that is rolled back, so that a failure inside aborts no more."""
+        record, outer, name = self.dialect.record, self._savepoint, f"cuped_{self._depth}"
+        self._pending.append(record["savepoint"].format(name))
+        self._savepoint = name
+        self._depth += 1
         try:
             yield
         finally:
-            if not (nested and self.connection.invalidated):
-                self._run(lambda _: transaction.rollback(), "rollback")
+            self._depth -= 1
+            self._pending += [record["undo"].format(name), record["release"].format(name)]
+            self._savepoint = outer
+
+    def _send_pending(self) -> None:
+        statements, self._pending = self._pending, []
+        if statements:
+            self._run(lambda sql: self._execute(sql).close(), "; ".join(statements))
+
+    def _cancel(self) -> None:
+        """pg8000 has neither method. The server keeps the timeout there."""
+        getattr(self._driver, "cancel_safe", self._driver.cancel)()
 
     def _execute(self, sql: str) -> sa.CursorResult[Any]:
         # Without no_parameters a driver reads the % of a user's text as a placeholder.
@@ -95,7 +180,7 @@ class Postgres(Warehouse):
         return [tuple(row) for row in result] if result.returns_rows else []
 
     def _columns(self, sql: str) -> list[tuple[str, Kind]]:
-        with self._undone(), self._execute(sql) as result:
+        with self._execute(sql) as result:
             return [(each[0], KINDS.get(each[1], "other")) for each in result.cursor.description]
 
     def _translate(self, error: Exception) -> WarehouseError | None:
@@ -107,10 +192,19 @@ class Postgres(Warehouse):
         message = scrub(str(cause).partition("\nLINE ")[0], self.connection.engine.url)
         if getattr(diagnostics, "source_function", None) in FLOAT_RANGE_ROUTINES:
             message += ". Rescale or round a column whose values are beyond 1e150 or within 1e-150 of 0."
+        if state == READ_ONLY:
+            message += ". To write, connect to the primary server, as a role that may."
         if state in TRANSIENT_STATES or getattr(error, "connection_invalidated", False):
             return TransientError(message)
         rejected = state.startswith(REJECTED_CLASSES) and state != NO_PRIVILEGE
         return (RejectedError if rejected else WarehouseError)(message)
+
+
+def _is_in_transaction(driver: Any) -> bool:
+    """As the server last said, which covers a BEGIN that the caller sent in autocommit mode."""
+    if hasattr(driver, "info"):  # psycopg, where 0 is idle
+        return bool(driver.info.transaction_status)
+    return bool(getattr(driver, "_in_transaction", False))  # pg8000
 
 
 def open_warehouse(target: Target, write: bool, stack: ExitStack) -> Postgres:

@@ -15,7 +15,6 @@ from snowflake import connector
 from cuped_sql.errors import RejectedError, TransientError, WarehouseError
 from cuped_sql.warehouse.alchemy import Target, open_connection, scrub
 from cuped_sql.warehouse.base import NO_PRIVILEGE, Kind, Warehouse
-from cuped_sql.warehouse.render import Dialect
 
 TAG = "cuped-sql"
 PARAMETERS = "statement_parameters" if int(connector.__version__.split(".")[0]) >= 5 else "_statement_params"
@@ -38,18 +37,34 @@ COMPILE_TEXT = "SQL compilation error"  # in other classes, no code sets these a
 
 class Snowflake(Warehouse):
     def __init__(self, connection: sa.Connection) -> None:
+        super().__init__("snowflake")
         self.connection = connection
-        self.dialect = Dialect("snowflake")
         self._driver: Any = connection.connection.dbapi_connection
+        self._is_writing = False
+
+    @contextmanager
+    def staging(self) -> Iterator[None]:
+        """No transaction: making a table would commit it."""
+        if self._is_writing or self.connection.in_transaction():
+            raise WarehouseError(
+                "connection: on Snowflake, making a temporary table would commit the transaction that is "
+                "open. Commit or roll back first."
+            )
+        yield
 
     @contextmanager
     def writing(self, lock: str) -> Iterator[None]:
         """There are no named locks: writers take turns from their first delete, which locks its table."""
+        assert not self._is_writing
         with self._committing(self._driver, in_transaction=self.connection.in_transaction()):
             self.rows(self.dialect.record["begin"])
-            yield
+            self._is_writing = True
+            try:
+                yield
+            finally:
+                self._is_writing = False
 
-    def cancel(self) -> None:
+    def _cancel(self) -> None:
         with self._driver.cursor() as cursor:
             cursor.execute(self.dialect.record["cancel"].format(int(self._driver.session_id)))
 

@@ -11,7 +11,6 @@ from pyspark.errors import AnalysisException
 
 from cuped_sql.errors import RejectedError, SpecError, TransientError, WarehouseError
 from cuped_sql.warehouse.base import Kind, Warehouse
-from cuped_sql.warehouse.render import Dialect
 
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(["byte", "short", "integer", "long"], "integer"),
@@ -28,8 +27,8 @@ DETAIL = re.compile(r"; line \d+ pos \d+|;\n|\n+== (SQL|DataFrame)|\n+JVM stackt
 
 class Spark(Warehouse):
     def __init__(self, session: Any) -> None:
+        super().__init__("spark")
         self.session = session
-        self.dialect = Dialect("spark")
         self._tag = f"cuped-sql-{uuid4().hex}"
         self._idle = threading.Event()
         self._idle.set()
@@ -47,7 +46,7 @@ class Spark(Warehouse):
             "Remove them from the spec, and store what --format json or results.to_arrow() gives."
         )
 
-    def cancel(self) -> None:
+    def _cancel(self) -> None:
         self._interrupt(self._tag)
         while not self._idle.wait(0.2):  # it may have been planning, with no job to stop yet
             self._interrupt(self._tag)

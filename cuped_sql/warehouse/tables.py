@@ -47,21 +47,47 @@ def lock_name(table: str, *within: str) -> str:
 
 def our_table(warehouse: Warehouse, name: str, layout: Layout) -> Found | None:
     """None if nothing has that name. Call it inside `warehouse.reading()`."""
-    name_parts(name, layout.place)
-    try:
-        sql, columns = find_table(warehouse, name, layout.place)
-    except SpecError:
+    if sql := warehouse.checked_tables.get((name, layout.place)):
+        return Found(sql, {})
+    if not (found := _look_up(warehouse, name, layout.place)):
         return None
+    sql, columns, is_table = found
     kinds = {column.lower(): kind for column, kind in columns.items()}
-    if fault := _fault(warehouse, sql, kinds, layout):
+    if fault := _fault(kinds, layout) or (not is_table and "it is a view"):
         remedy = "It was left as it is. Name a new table or, if a later release wrote this one, upgrade."
         message = f'"{name}" is not a table that cuped-sql made for this: {fault}. {remedy}'
         raise SpecError(message, at=layout.place)
-    return Found(sql, {column: kind for column, kind in layout.columns.items() if column not in kinds})
+    lacks = {column: kind for column, kind in layout.columns.items() if column not in kinds}
+    if not lacks:
+        warehouse.checked_tables[name, layout.place] = sql
+    return Found(sql, lacks)
+
+
+def _look_up(warehouse: Warehouse, name: str, place: Place) -> tuple[str, dict[str, Kind], bool] | None:
+    """The SQL name, the columns, and whether it is a table. One statement, if it is one and is so spelt."""
+    typed = table_sql(warehouse.dialect, name, place)
+    if columns := _table_columns(warehouse, typed):
+        return typed, columns, True
+    if warehouse.dialect.record["folds_to_upper"]:  # every spelling is then the one that we created
+        return None
+    try:
+        sql, columns = find_table(warehouse, name, place)
+    except SpecError:
+        return None
+    return sql, columns, bool(_table_columns(warehouse, sql))
+
+
+def _table_columns(warehouse: Warehouse, sql: str) -> dict[str, Kind]:
+    try:
+        return dict(warehouse.columns(warehouse.dialect.table_probe(sql))[1:])
+    except RejectedError:
+        return {}
 
 
 def ensure_table(warehouse: Warehouse, name: str, layout: Layout) -> str:
     """Its SQL name, once it exists and has every column. Call it outside any transaction: DDL may commit."""
+    if sql := warehouse.checked_tables.get((name, layout.place)):
+        return sql
     dialect = warehouse.dialect
     with warehouse.reading():
         found = our_table(warehouse, name, layout)
@@ -98,7 +124,7 @@ def _add_columns(warehouse: Warehouse, name: str, table: Found) -> None:
         ) from None
 
 
-def _fault(warehouse: Warehouse, sql: str, found: Mapping[str, Kind], layout: Layout) -> str | None:
+def _fault(found: Mapping[str, Kind], layout: Layout) -> str | None:
     if absent := [name for name in layout.first_columns if name not in found]:
         return f"it lacks {listing(absent, 3)}"
     columns = layout.columns
@@ -106,8 +132,4 @@ def _fault(warehouse: Warehouse, sql: str, found: Mapping[str, Kind], layout: La
         return f"it also has {listing(extra, 3)}"
     if changed := [name for name, kind in found.items() if kind not in KINDS[columns[name]]]:
         return f"the type of {listing(changed, 3)} differs"
-    try:
-        warehouse.columns(warehouse.dialect.table_probe(sql))
-    except RejectedError:
-        return "it is a view"
     return None

@@ -184,6 +184,7 @@
     'drop_stage': none,
     'analyze': none,
     'begin': 'begin',
+    'ping': 'select 1',
     'ddl_commits': false,
     'lock': [],
     'writers_take_turns': false,

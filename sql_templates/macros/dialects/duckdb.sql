@@ -14,7 +14,7 @@
     'array_sum': 'list_sum(list_transform({0}, lambda cuped_element: {1}))',
     'hash': 'hash({0})',
     'distinct_at_least': 'count(distinct hash({0}))',
-    'transaction_id': 'select txid_current()',
+    'transaction_id': 'select current_transaction_id()',
     'writers_take_turns': true,
     'row_id': 'rowid',
     'utc_of_zoned': 'make_timestamp(epoch_us({0}))',

@@ -5,6 +5,7 @@
     https://www.postgresql.org/docs/current/explicit-locking.html#ADVISORY-LOCKS
     A snapshot dates from a transaction's first select, so the lock is awaited in the transaction before.
     Chaining the two keeps a pooler on one session, and the lock then ends with the second.
+    `timeout` takes milliseconds, and never lifts a lower limit that the role has.
     A bare number in VALUES is a numeric, which would be converted again for every row that it is joined to.
     With a seed of 0, row_hash would be the same for a float 0 and NULL. -#}
 {% macro postgres__cuped_dialect(base) %}
@@ -50,10 +51,17 @@
     'writable_snapshot': 'set transaction isolation level repeatable read',
     'read_only': 'set transaction read only',
     'create_stage': 'create temporary table {0} on commit drop as',
-    'lock': ['select pg_advisory_lock(hashtextextended({0}, 0))',
+    'lock': ["do $$ begin if current_setting('transaction_read_only')::boolean then"
+             ~ " raise read_only_sql_transaction using message = 'This session is read-only'; end if; end $$",
+             'select pg_advisory_lock(hashtextextended({0}, 0))',
              'commit and chain',
              'set transaction isolation level repeatable read',
              'select pg_advisory_xact_lock(hashtextextended({0}, 0)), pg_advisory_unlock(hashtextextended({0}, 0))'],
+    'savepoint': 'savepoint {0}',
+    'undo': 'rollback to savepoint {0}',
+    'release': 'release savepoint {0}',
+    'timeout': "select set_config('statement_timeout', least({0}, nullif(1000 * extract("
+               ~ "epoch from current_setting('statement_timeout')::interval), 0))::bigint::text, true)",
     'writers_take_turns': true,
     'row_id': 'ctid',
     'stored_rows': 'select nullif(pg_relation_size(to_regclass({0})), 0) / 100',

@@ -21,9 +21,9 @@ create table if not exists {{ table }} (
 {% endmacro %}
 
 
-{#- Fails on a view, which has no row ids. Postgres would pass a write on to the table behind it. -#}
+{#- Gives one column and then the table's. Fails on a view, which has no row ids. Postgres would pass a write on to the table behind it. -#}
 {% macro _table_probe(d, table) -%}
-select {{ d.row_id or 1 }} as probe from {{ table }} limit 0
+select {{ d.row_id or 1 }} as cuped_probe, cuped_table.* from {{ table }} as cuped_table limit 0
 {%- endmacro %}
 
 
