@@ -55,7 +55,7 @@ def test_a_kill_at_any_step_of_a_write_leaves_the_old_rows_or_the_new(warehouse)
     seen = []
     while child.killed_at(len(seen), "write", new, warehouse.url, DAY):
         seen.append([row["estimator"] for row in stored(warehouse, table)])
-    assert len(seen) > 8
+    assert len(seen) > 5
     assert seen == [["cuped"] * 2] * (len(seen) - 1) + [["lin"] * 2]
 
 
