@@ -54,8 +54,7 @@ class Link:
         """From another thread: cancel the running statement, and refuse any further attempt."""
         self._stopped.set()
         if warehouse := self._warehouse:
-            with suppress(Exception):  # it may be closing
-                warehouse.cancel()
+            warehouse.cancel()
 
     def check_wanted(self) -> None:
         if self._stopped.is_set():

@@ -1,4 +1,4 @@
-"""Reads and writes the results tables of one run. Each is looked up once, however many specs share it."""
+"""Reads and writes the results tables of one run. Each is checked once, however many specs share it."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -18,8 +18,7 @@ NUMBER_BYTES = 28  # the longest double, in quotes and with a comma
 
 class Tables:
     def __init__(self) -> None:
-        self._complete: dict[str, Found] = {}
-        """The results tables that have been found with every column."""
+        self._checked_formats: set[str] = set()
         self._checked_states: set[str] = set()
         self._can_write = False
 
@@ -51,16 +50,13 @@ class Tables:
         return [dict.fromkeys(unread) | dict(zip(names, row, strict=True)) for row in rows]
 
     def _find(self, warehouse: Warehouse, name: str) -> Found | None:
-        if name in self._complete:
-            return self._complete[name]
-        if not (table := our_table(warehouse, name, LAYOUT)):
-            return None
-        [[version]] = warehouse.rows(warehouse.dialect.newest_format_query(table.sql))
-        if (version or 0) > FORMAT_VERSION:
-            cause = f"it holds format {version}, and this release writes {FORMAT_VERSION}"
-            raise SpecError(f"{cause}. Upgrade cuped-sql.", at=PLACE)
-        if not table.lacks:
-            self._complete[name] = table
+        table = our_table(warehouse, name, LAYOUT)
+        if table and name not in self._checked_formats:
+            [[version]] = warehouse.rows(warehouse.dialect.newest_format_query(table.sql))
+            if (version or 0) > FORMAT_VERSION:
+                cause = f"it holds format {version}, and this release writes {FORMAT_VERSION}"
+                raise SpecError(f"{cause}. Upgrade cuped-sql.", at=PLACE)
+            self._checked_formats.add(name)
         return table
 
     def write(
@@ -71,10 +67,8 @@ class Tables:
         It is one transaction, and safe to repeat.
         """
         assert experiment.output
-        dialect, name = warehouse.dialect, experiment.output["table"]
-        if name not in self._complete:
-            self._complete[name] = Found(ensure_table(warehouse, name, LAYOUT), {})
-        table, days = self._complete[name].sql, sorted({row["as_of"] for row in rows})
+        dialect, table = warehouse.dialect, ensure_table(warehouse, experiment.output["table"], LAYOUT)
+        days = sorted({row["as_of"] for row in rows})
         lock = lock_name(table, experiment.name)
         with warehouse.writing(lock):
             warehouse.rows(dialect.delete_results(table, experiment.name, days, onwards=onwards))

@@ -21,9 +21,12 @@ def one_for_each_thread(target: Any, threads: int, stack: ExitStack) -> list[Any
         return [target] * threads
     from cuped_sql.warehouse.duckdb import Duck
 
-    own, cursors = Duck(target), [stack.enter_context(closing(target.cursor())) for _ in range(threads)]
+    own, cursors = (
+        Duck(target, is_callers=True),
+        [stack.enter_context(closing(target.cursor())) for _ in range(threads)],
+    )
     session = Dialect("duckdb").session_query()
-    if own._in_transaction() or own.rows(session) != Duck(cursors[0]).rows(session):
+    if own.callers_transaction or own.rows(session) != Duck(cursors[0], is_callers=False).rows(session):
         cause = "a transaction, a setting, a temporary table or a frame of its own"
         log.warning("threads: this DuckDB connection has %s, so it serves one thread.", cause)
         return [target]

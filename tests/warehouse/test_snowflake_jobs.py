@@ -23,7 +23,7 @@ from tests.support.emulator import HOST, NO_TELEMETRY, failure
 def test_a_daily_job_with_state(snowflake):
     state = snowflake.new_name()
     source = raw_source(snowflake) | {"state": state}
-    source["columns"]["sizes"] = {"from": "orders", "count_distinct": "amount"}
+    source["columns"]["sizes"] = {"from": "orders", "max": "amount"}
     spec, table = job(
         snowflake, source, unit="user_id", metrics={"y": {"covariates": ["pre_y"]}, "sizes": {}}
     )
@@ -34,7 +34,7 @@ def test_a_daily_job_with_state(snowflake):
         [2.7, 2.7]
     )
     assert_row(late.history[0], **AS_T)
-    assert snowflake.rows(f"select count(distinct build) from {state}") == [(1,)]
+    assert snowflake.rows(f"select count(distinct build) from {state}") == [(2,)]  # the days with orders
 
 
 def test_a_write_that_fails_halfway_keeps_the_earlier_rows(snowflake, emulator):
