@@ -37,6 +37,7 @@ class Warehouse(ABC):
         """The seconds after which a statement is cancelled."""
         self.checked_tables: dict[tuple[str, Place], str] = {}
         """The SQL names of the job's tables that were found whole, so that each is looked at once."""
+        self._described: dict[str, list[tuple[str, Kind]]] | None = None
         self._is_running = self._has_failed = False
         self._cancelling = threading.Lock()
 
@@ -46,7 +47,20 @@ class Warehouse(ABC):
 
     def columns(self, sql: str) -> list[tuple[str, Kind]]:
         """The names and kinds that a select gives. A failure leaves the transaction usable."""
-        return self._run(self._columns, sql)
+        if self._described is None:
+            return self._run(self._columns, sql)
+        if sql not in self._described:
+            self._described[sql] = self._run(self._columns, sql)
+        return self._described[sql]
+
+    @contextmanager
+    def remembering_columns(self) -> Iterator[None]:
+        """For a block in which many specs ask about the same tables."""
+        self._described = {}
+        try:
+            yield
+        finally:
+            self._described = None
 
     def reading(self) -> AbstractContextManager[None]:
         """Give the queries inside one snapshot where the engine can, and leave no trace afterwards.

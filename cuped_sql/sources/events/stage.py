@@ -35,6 +35,11 @@ class Reader(NamedTuple):
     raw: Raw
 
 
+class Sample(NamedTuple):
+    pays: bool
+    is_gridded: bool
+
+
 @dataclass(frozen=True)
 class Group:
     """Experiments that can share a stage: their days and ids are alike, and they keep it in one place."""
@@ -43,6 +48,8 @@ class Group:
     grids: dict[Key, bool]
     """For each table that is to be staged, whether its times are on a grid."""
     state: str | None
+    owner: str
+    """The name that its rows are stored under."""
 
 
 def could_share(sources: Sequence[Events], write: bool) -> bool:
@@ -56,7 +63,7 @@ def groups(warehouse: Warehouse, sources: Sequence[Events], write: bool) -> list
         return []
     alike: dict[tuple[str | None, str, str], list[Reader]] = defaultdict(list)
     found = []
-    with warehouse.reading():
+    with warehouse.reading(), warehouse.remembering_columns():
         for source in sources:
             with suppress(SpecError):  # its own run will tell it
                 raw = source.bound(warehouse)
@@ -65,45 +72,54 @@ def groups(warehouse: Warehouse, sources: Sequence[Events], write: bool) -> list
                 key = source.spec.state if stored else None, raw["timezone"], macros.id_kind(raw)
                 alike[key].append(Reader(source, raw))
         for (state_name, _, _), readers in alike.items():
-            if grids := _tables_that_pay(warehouse, readers, state_name):
+            owner = min(reader.source.experiment.name for reader in readers)
+            if grids := _tables_that_pay(warehouse, readers, state_name, owner):
                 members = [each for each in readers if grids.keys() & macros.stageable_keys(each.raw)]
-                found.append(Group(members, grids, state_name))
+                found.append(Group(members, grids, state_name, owner))
     return found
 
 
 def _tables_that_pay(
-    warehouse: Warehouse, readers: Sequence[Reader], state_name: str | None
+    warehouse: Warehouse, readers: Sequence[Reader], state_name: str | None, owner: str
 ) -> dict[Key, bool]:
     by_table: dict[Key, list[Raw]] = defaultdict(list)
     for reader in readers:
         for key in macros.stageable_keys(reader.raw):
             by_table[key].append(reader.raw)
-    dialect, grids = warehouse.dialect, {}
+    stored = state.definitions(warehouse, state_name, owner) if state_name and len(readers) >= MANY else ()
+    grids = {}
     for key, raws in by_table.items():
-        is_shared = len(raws) >= MANY
-        if not (is_shared or state_name):
+        if len(raws) < MANY and not state_name:
             continue
-        # A whole day shows more than the first rows do, but finding it may take a scan.
-        day = max(map(last_day, raws)) if is_shared else None
-        query = dialect.stage_sample_query(raws[0], dialect.stage_table(raws, key), day, SAMPLE_ROWS)
-        events, times, unit_times, unit_days = (int(count or 0) for count in warehouse.rows(query)[0])
-        is_gridded = times <= GRID_TIMES
-        reduction = events / max(1, unit_times if is_gridded else unit_days)
-        saves_money = is_shared and dialect.record["bills_by_scan"]
-        least = LEAST_REDUCTION if is_shared else LEAST_REDUCTION_FOR_FEW
-        if reduction >= least or saves_money or events < SAMPLE_ROWS:
-            grids[key] = is_gridded
+        table = warehouse.dialect.stage_table(raws, key)
+        for is_gridded in False, True:  # a stage that is stored has been sampled before
+            if state.definition(raws[0], table | {"is_gridded": is_gridded}) in stored:
+                grids[key] = is_gridded
+        if key not in grids and (sample := _sample(warehouse, raws, table)).pays:
+            grids[key] = sample.is_gridded
     return grids
+
+
+def _sample(warehouse: Warehouse, raws: Sequence[Raw], table: Table) -> Sample:
+    """A whole day shows more than the first rows do, but finding it may take a scan."""
+    dialect, is_shared = warehouse.dialect, len(raws) >= MANY
+    day = max(map(last_day, raws)) if is_shared else None
+    [counts] = warehouse.rows(dialect.stage_sample_query(raws[0], table, day, SAMPLE_ROWS))
+    events, times, unit_times, unit_days = (int(count or 0) for count in counts)
+    is_gridded = times <= GRID_TIMES
+    reduction = events / max(1, unit_times if is_gridded else unit_days)
+    saves_time = reduction >= (LEAST_REDUCTION if is_shared else LEAST_REDUCTION_FOR_FEW)
+    saves_money = is_shared and dialect.record["bills_by_scan"]
+    return Sample(saves_time or saves_money or events < SAMPLE_ROWS, is_gridded)
 
 
 @contextmanager
 def staged(warehouse: Warehouse, group: Group, full_refresh: bool) -> Iterator[dict[int, Events]]:
     """By the id of each source, one that reads the stage. The block is one transaction, so a pooler cannot
     part it from its temporary tables. Any new days of the state table are committed at its end."""
-    owner = min(reader.source.experiment.name for reader in group.readers)
     if group.state:
-        stored = state.State(ensure_table(warehouse, group.state, state.LAYOUT), owner)
-        transaction = warehouse.writing(lock_name(group.state, owner))
+        stored = state.State(ensure_table(warehouse, group.state, state.LAYOUT), group.owner)
+        transaction = warehouse.writing(lock_name(group.state, group.owner))
     else:
         stored, transaction = None, warehouse.staging()
     with transaction, temporaries(warehouse) as temporary:

@@ -9,8 +9,8 @@ from typing import Any
 
 from cuped_sql.sources.events.binding import Raw
 from cuped_sql.sources.events.temporary import Temporaries
-from cuped_sql.warehouse import Dialect, macros
-from cuped_sql.warehouse.tables import Layout
+from cuped_sql.warehouse import Dialect, Warehouse, macros
+from cuped_sql.warehouse.tables import Layout, our_table
 
 FORMAT_VERSION = 2
 SLOTS = tuple(f"{period}_{slot}" for slot in range(1, 9) for period in ("post", "pre"))
@@ -64,11 +64,19 @@ def _as_stored(dialect: Dialect, unit: dict[str, str]) -> dict[str, str]:
     return unit | {"sql": dialect.id_text(unit["sql"]), "kind": "text"}
 
 
-def _definition(raw: Raw, table: Table) -> str:
+def definition(raw: Raw, table: Table) -> str:
     """A digest of what a stage's rows are totals of. The fingerprints cover the rest."""
     keys = [table[key] for key in ("source", "unit", "time", "filters", "is_whole", "is_gridded")]
     described = [keys, list(table["totals"]), raw["timezone"], macros.id_kind(raw)]
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
+
+
+def definitions(warehouse: Warehouse, name: str, owner: str) -> set[str]:
+    """Those that have any day stored."""
+    table = our_table(warehouse, name, LAYOUT)
+    if not table or table.lacks:
+        return set()
+    return {row[0] for row in warehouse.rows(warehouse.dialect.stored_days_query(State(table.sql, owner)))}
 
 
 def refresh(
@@ -84,11 +92,11 @@ def refresh(
     headers = [] if full else warehouse.rows(dialect.stored_days_query(state))
     kept = []
     for table in tables:
-        definition = _definition(raw, table)
+        present = definition(raw, table)
         stored = {
             (day, fingerprint): (build, rows)
             for own, day, fingerprint, build, rows in headers
-            if own == definition
+            if own == present
         }
         builds = _stage_from_stored(temporary, state, raw, table, stored) if stored else None
         if builds is None:
@@ -98,9 +106,9 @@ def refresh(
         kept += builds or []
     # Only now are rows changed, since making a temporary table may commit.
     expiry = max(table["last"] for table in tables) - EXPIRY
-    warehouse.rows(dialect.remove_builds_statement(state, experiments, kept, expiry))
+    warehouse.rows(dialect.remove_builds_statement(state, [state.owner, *experiments], kept, expiry))
     for table in tables:
-        warehouse.rows(dialect.store_days_statement(table, state, _definition(raw, table), LAYOUT.columns))
+        warehouse.rows(dialect.store_days_statement(table, state, definition(raw, table), LAYOUT.columns))
 
 
 def _stage_from_stored(

@@ -127,7 +127,7 @@ def test_a_team_keeps_one_stage(engine, sent):
     shop.change("late")
     sent.clear()
     cs.run(team, engine.connection, as_of=AS_OF)
-    assert len([sql for sql in teams.reads_of(shop.tables["orders"], sent) if "reduced?" not in sql]) == 2
+    assert len(teams.reads_of(shop.tables["orders"], sent)) == 2
     shop.check(team)
     assert shop.owners() == {"e0"}
     shop.check(team[2:])
