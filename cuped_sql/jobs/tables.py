@@ -25,11 +25,10 @@ class Tables:
     def history(self, warehouse: Warehouse, experiment: Experiment, write: bool) -> list[Row]:
         """The overall rows of all its days. With `write`, what could not be written to is refused first."""
         state_name = getattr(experiment.source, "state", None) if write else None
-        if write and (experiment.output or state_name) and not self._can_write:
+        if write and experiment.output and not self._can_write:
+            # An engine or a connection that has no transaction to give says so here.
             with warehouse.writing(lock_name("results", experiment.name)):
-                self._can_write = (
-                    True  # an engine or a connection that has no transaction to give has said so
-                )
+                self._can_write = True
         if state_name and state_name not in self._checked_states:
             with warehouse.reading():
                 our_table(warehouse, state_name, state.LAYOUT)

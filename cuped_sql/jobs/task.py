@@ -55,6 +55,10 @@ class Options:
 class Task:
     """`begin` finds its days. Each `advance` gives the next an outcome, and `write` stores their rows."""
 
+    experiment: Experiment
+    history: History
+    """These two are there once a day is waiting."""
+
     def __init__(self, spec: Spec, title: str, options: Options, tables: Tables) -> None:
         self.spec, self.title, self.options, self.tables = spec, title, options, tables
         self.days: Sequence[date | None] = []

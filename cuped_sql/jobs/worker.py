@@ -58,7 +58,9 @@ class Worker:
 
     def _on_stages(self, tasks: Sequence[Task], begun: list[Task], warehouse: Warehouse) -> None:
         sources = {task: _source(task) for task in tasks if task.fresh_days()}
-        for group in stage.groups(warehouse, list(sources.values()), self.options.write):
+        for group in stage.groups(
+            warehouse, list(sources.values()), self.options.write, self.options.full_refresh
+        ):
             with stage.staged(warehouse, group, self.options.full_refresh) as staged:
                 for task, source in sources.items():
                     if id(source) in staged:
@@ -83,8 +85,8 @@ class Worker:
                 task.advance(at_once, source)
                 return
             with day_by_day(warehouse, source, fresh[0]) as days:
-                for day in fresh:
-                    if days:
+                if days:
+                    for day in fresh:
                         task.advance(at_once, days.on(day))
         except SpecError:
             pass  # it is told when the day is tried again, with its place in the file

@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,11 @@ class Duck(Warehouse):
                 yield
             finally:
                 self.connection.rollback()
+
+    def staging(self) -> AbstractContextManager[None]:
+        if self.callers_transaction:
+            raise WarehouseError("a failure there would abort the transaction that this connection is in.")
+        return self.reading()
 
     @contextmanager
     def writing(self, lock: str) -> Iterator[None]:

@@ -14,8 +14,10 @@ def one_for_each_thread(target: Any, threads: int, stack: ExitStack) -> list[Any
     """Just the target itself, if a second connection might not see what this one sees."""
     if threads <= 1:
         return [target]
-    if is_instance(target, "sqlalchemy", "Connection"):
-        log.warning("threads: a Connection serves one thread. Give an Engine or a URL.")
+    pool = getattr(target, "pool", None)
+    has_one_connection = is_instance(pool, "sqlalchemy.pool", "StaticPool", "SingletonThreadPool")
+    if has_one_connection or is_instance(target, "sqlalchemy", "Connection"):
+        log.warning("threads: one connection serves one thread. Give a URL, or an Engine with a pool.")
         return [target]
     if not is_instance(target, "duckdb", "DuckDBPyConnection"):
         return [target] * threads

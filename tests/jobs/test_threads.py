@@ -70,7 +70,10 @@ def test_a_duckdb_connection_that_its_cursors_differ_from_serves_one_thread(duck
 def test_a_sqlalchemy_connection_serves_one_thread(postgres, caplog):
     with postgres.connection.connect() as connection:
         assert threads_used(specs(postgres), connection, threads=3)[1] == 1
-    assert "Give an Engine or a URL" in caplog.text
+    assert "Give a URL, or an Engine with a pool" in caplog.text
+    one = sa.create_engine(postgres.url, poolclass=sa.StaticPool)
+    assert threads_used(specs(postgres), one, threads=3)[1] == 1
+    one.dispose()
 
 
 def test_a_wrong_login_is_tried_once(postgres, monkeypatch):

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from cuped_sql import clock
 from cuped_sql.sources.base import Relation, Source, described, kept
 from cuped_sql.sources.events.binding import Raw, bind
-from cuped_sql.sources.events.survey import Survey, Surveyor, survey_for_later
+from cuped_sql.sources.events.survey import Survey, Surveyor, first_day, survey_for_later
 from cuped_sql.spec import RawSource
 from cuped_sql.warehouse import Dialect, Warehouse, macros
 
@@ -53,7 +53,7 @@ class Events(Source[RawSource]):
     def first_day(self, warehouse: Warehouse) -> date:
         """That of the first assignment."""
         raw, _ = Surveyor(warehouse.dialect, warehouse.rows).assignments(self.bound(warehouse))
-        return date.fromisoformat(raw["first_day"])
+        return first_day(raw)
 
     def survey(self, warehouse: Warehouse) -> Survey:
         if self.prepared:

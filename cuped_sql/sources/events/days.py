@@ -10,9 +10,9 @@ from typing import Any
 from cuped_sql.errors import DataError, SpecError
 from cuped_sql.sources.events import Events, expect_large_joins
 from cuped_sql.sources.events.binding import Raw
-from cuped_sql.sources.events.survey import Assigned, Survey, Surveyor, last_day
+from cuped_sql.sources.events.survey import Assigned, Survey, Surveyor, first_day, last_day
 from cuped_sql.sources.events.temporary import Temporaries, temporaries
-from cuped_sql.warehouse import Warehouse
+from cuped_sql.warehouse import Warehouse, macros
 
 READINGS = ("midnight", "bucket_seconds")  # what the survey adds to a time
 DAY, UNASSIGNED = 3, 4  # in a row of an Assigned's by_hour
@@ -25,8 +25,9 @@ class Days:
         self.warehouse, self.source, self.bound = temporary.warehouse, source, bound
         dialect = self.warehouse.dialect
         self.surveyor = Surveyor(dialect, cache(self.warehouse.rows))
-        raw, self.assigned = self.surveyor.assignments(self.bound, by_day=True)
+        raw, _ = self.surveyor.assignments(self.bound)
         self.last = last_day(raw)
+        _, self.assigned = self.surveyor.assignments(self.bound, by_day=(first_day(raw), self.last))
         if source.prepared:
             self.raw = source.prepared().raw
         else:
@@ -35,6 +36,8 @@ class Days:
             ).raw
         self.raw.pop("cuts", None)
         self.reads_alike = self.ids_match = False
+        tables = macros.one_entry_per_table(self.raw["events"])
+        self.doubts_ids = any(dialect.has_loose_ids(self.raw, table, self.surveyor.rows) for table in tables)
 
         self.has_every_total: bool = dialect.is_all_daily(self.raw)
         select = dialect.days_select(self.raw, min(max(first, self.assigned["first"]), self.last), self.last)
@@ -51,14 +54,19 @@ class Days:
         return replace(plain, prepared=partial(self._survey, plain, day))
 
     def _survey(self, plain: Events, day: date) -> Survey:
+        """Where it finds a fault, the day's own run says what that is."""
         raw: Raw = {**self.raw, "as_of": str(day)}
-        if day < self.assigned["first"] or not self._reads_alike(raw):
-            return plain.survey(self.warehouse)
-        raw["kept_firsts"] = self.warehouse.dialect.firsts_on(self.table, last_day(raw))
-        assigned = _assigned_by(self.assigned, last_day(raw))
-        survey = self.surveyor.events(raw, assigned, counted_until=self.last, checks_ids=not self.ids_match)
-        self.ids_match = all(note.code != "no_matching_ids" for note in survey.notes)
-        return replace(survey, has_every_total=self.has_every_total)
+        with suppress(DataError):
+            if self._reads_alike(raw):
+                raw["kept_firsts"] = self.warehouse.dialect.firsts_on(self.table, last_day(raw))
+                assigned, checks_ids = (
+                    _assigned_by(self.assigned, last_day(raw)),
+                    self.doubts_ids or not self.ids_match,
+                )
+                survey = self.surveyor.events(raw, assigned, counted_until=self.last, checks_ids=checks_ids)
+                self.ids_match = all(note.code != "no_matching_ids" for note in survey.notes)
+                return replace(survey, has_every_total=self.has_every_total)
+        return plain.survey(self.warehouse)
 
     def _reads_alike(self, raw: Raw) -> bool:
         """On its first days a table may have too few rows to show that its times are dates or buckets."""

@@ -1,7 +1,7 @@
 """Reduces an event table once for all the experiments that read it. See macros/events/stage.sql."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from cuped_sql.errors import DataError, SpecError
 from cuped_sql.sources.events import Events, expect_large_joins, state
 from cuped_sql.sources.events.binding import Raw
-from cuped_sql.sources.events.survey import Assigned, Survey, Surveyor, last_day
+from cuped_sql.sources.events.survey import Assigned, Survey, Surveyor, first_day, last_day
 from cuped_sql.sources.events.temporary import Temporaries, temporaries
 from cuped_sql.warehouse import Warehouse, macros
 from cuped_sql.warehouse.tables import ensure_table, lock_name
@@ -24,7 +24,7 @@ LEAST_REDUCTION_FOR_FEW = 10
 SAMPLE_ROWS = 20_000
 """With fewer in a sample, the table is so small that either way is quick."""
 GRID_TIMES = 24 * 60
-"""With no more distinct times in a day, a table may hold dates or buckets."""
+"""A table whose times repeat, and are no more than these in a day, may hold dates or buckets."""
 
 Key = tuple[str | None, ...]
 Table = dict[str, Any]
@@ -57,7 +57,7 @@ def could_share(sources: Sequence[Events], write: bool) -> bool:
     return len(sources) >= MANY or (write and any(source.spec.state for source in sources))
 
 
-def groups(warehouse: Warehouse, sources: Sequence[Events], write: bool) -> list[Group]:
+def groups(warehouse: Warehouse, sources: Sequence[Events], write: bool, full_refresh: bool) -> list[Group]:
     """Those for which a stage would pay. A source that is in none reads its tables itself."""
     if not warehouse.dialect.record["create_stage"]:
         return []
@@ -67,29 +67,34 @@ def groups(warehouse: Warehouse, sources: Sequence[Events], write: bool) -> list
         for source in sources:
             with suppress(SpecError):  # its own run will tell it
                 raw = source.bound(warehouse)
-                stored = state.storable(warehouse.dialect, raw) if write and source.spec.state else None
+                if (
+                    macros.id_kind(raw) == "number"
+                ):  # in one table, a float's type would round the others' ids
+                    continue
+                stored = state.storable(warehouse, raw) if write and source.spec.state else None
                 raw = stored or raw
                 key = source.spec.state if stored else None, raw["timezone"], macros.id_kind(raw)
                 alike[key].append(Reader(source, raw))
         for (state_name, _, _), readers in alike.items():
             owner = min(reader.source.experiment.name for reader in readers)
-            if grids := _tables_that_pay(warehouse, readers, state_name, owner):
+            recalls = len(readers) >= MANY and not full_refresh
+            known = state.definitions(warehouse, state_name, owner) if state_name and recalls else ()
+            if grids := _tables_that_pay(warehouse, readers, bool(state_name), known):
                 members = [each for each in readers if grids.keys() & macros.stageable_keys(each.raw)]
                 found.append(Group(members, grids, state_name, owner))
     return found
 
 
 def _tables_that_pay(
-    warehouse: Warehouse, readers: Sequence[Reader], state_name: str | None, owner: str
+    warehouse: Warehouse, readers: Sequence[Reader], is_kept: bool, stored: Collection[str]
 ) -> dict[Key, bool]:
     by_table: dict[Key, list[Raw]] = defaultdict(list)
     for reader in readers:
         for key in macros.stageable_keys(reader.raw):
             by_table[key].append(reader.raw)
-    stored = state.definitions(warehouse, state_name, owner) if state_name and len(readers) >= MANY else ()
     grids = {}
     for key, raws in by_table.items():
-        if len(raws) < MANY and not state_name:
+        if len(raws) < MANY and not is_kept:
             continue
         table = warehouse.dialect.stage_table(raws, key)
         for is_gridded in False, True:  # a stage that is stored has been sampled before
@@ -101,12 +106,12 @@ def _tables_that_pay(
 
 
 def _sample(warehouse: Warehouse, raws: Sequence[Raw], table: Table) -> Sample:
-    """A whole day shows more than the first rows do, but finding it may take a scan."""
+    """A whole day shows more than the first rows do, but may take a scan. The last may not have landed."""
     dialect, is_shared = warehouse.dialect, len(raws) >= MANY
-    day = max(map(last_day, raws)) if is_shared else None
+    day = max(map(last_day, raws)) - timedelta(days=1) if is_shared else None
     [counts] = warehouse.rows(dialect.stage_sample_query(raws[0], table, day, SAMPLE_ROWS))
-    events, times, unit_times, unit_days = (int(count or 0) for count in counts)
-    is_gridded = times <= GRID_TIMES
+    events, daily_times, times, unit_times, unit_days = (int(count or 0) for count in counts)
+    is_gridded = table["time"]["kind"] == "date" or (daily_times <= GRID_TIMES and 0 < 2 * times <= events)
     reduction = events / max(1, unit_times if is_gridded else unit_days)
     saves_time = reduction >= (LEAST_REDUCTION if is_shared else LEAST_REDUCTION_FOR_FEW)
     saves_money = is_shared and dialect.record["bills_by_scan"]
@@ -172,7 +177,9 @@ def _build(
             select = dialect.stage_select(raws[0], table, [(table["first"], table["last"])])
             temporary.create(table["name"], "events by unit and day", select)
     return [
-        dialect.staged_reader(raw, number, firsts, [table for table in tables if table["key"] in its])
+        dialect.staged_reader(
+            raw, first_day(raw), number, firsts, [table for table in tables if table["key"] in its]
+        )
         for number, (raw, its) in enumerate(zip(raws, keys, strict=True), 1)
     ]
 
@@ -180,7 +187,7 @@ def _build(
 def _days_held(raws: Sequence[Raw], key: Key, is_gridded: bool) -> dict[str, date]:
     """A midnight that stands for a date may, as an instant, fall on the day before or after."""
     reading = [raw for raw in raws if raw["events"]]
-    first = min(macros.first_day_read(raw, key, date.fromisoformat(raw["first_day"])) for raw in reading)
+    first = min(macros.first_day_read(raw, key, first_day(raw)) for raw in reading)
     spare = timedelta(days=2 if is_gridded else 0)
     return {"first": first - spare, "last": max(map(last_day, reading)) + spare}
 

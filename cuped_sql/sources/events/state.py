@@ -9,7 +9,7 @@ from typing import Any
 
 from cuped_sql.sources.events.binding import Raw
 from cuped_sql.sources.events.temporary import Temporaries
-from cuped_sql.warehouse import Dialect, Warehouse, macros
+from cuped_sql.warehouse import Warehouse, macros
 from cuped_sql.warehouse.tables import Layout, our_table
 
 FORMAT_VERSION = 2
@@ -48,20 +48,19 @@ class State:
     slots: Sequence[str] = SLOTS
 
 
-def storable(dialect: Dialect, raw: Raw) -> Raw | None:
-    """With its events' ids as integers or text. Text would hide that a float has rounded them."""
-    if any(events["unit"]["kind"] == "number" for events in raw["events"]):
-        return None
-    return {
-        **raw,
-        "events": [events | {"unit": _as_stored(dialect, events["unit"])} for events in raw["events"]],
-    }
-
-
-def _as_stored(dialect: Dialect, unit: dict[str, str]) -> dict[str, str]:
-    if unit["kind"] in ("integer", "text"):
-        return unit
-    return unit | {"sql": dialect.id_text(unit["sql"]), "kind": "text"}
+def storable(warehouse: Warehouse, raw: Raw) -> Raw | None:
+    """With UUIDs as text. None for ids of any other type but integers and text, which text could part."""
+    dialect, entries = warehouse.dialect, []
+    for events in raw["events"]:
+        unit = events["unit"]
+        if unit["kind"] not in ("integer", "text"):
+            logs = (events["source"], unit), (raw["assignments"]["source"], raw["unit"])
+            others = [(source, own["sql"]) for source, own in logs if own["kind"] != "text"]
+            if not all(warehouse.rows(dialect.is_uuid_query(*each)) == [(True,)] for each in others):
+                return None
+            unit = unit | {"sql": dialect.id_text(unit["sql"]), "kind": "text"}
+        entries.append(events | {"unit": unit})
+    return {**raw, "events": entries}
 
 
 def definition(raw: Raw, table: Table) -> str:

@@ -29,7 +29,7 @@ class Surveyor:
     rows: Callable[[str], Sequence[Sequence[Any]]]
     """Runs a query. Surveys of one snapshot may share one that remembers its answers."""
 
-    def assignments(self, raw: Raw, by_day: bool = False) -> tuple[Raw, Assigned]:
+    def assignments(self, raw: Raw, by_day: tuple[date, date] | None = None) -> tuple[Raw, Assigned]:
         raw, assigned = self.dialect.survey_assignments(raw, self.rows, _refuse, by_day)
         _check_assignments(raw, assigned)
         return raw, assigned
@@ -45,6 +45,10 @@ class Surveyor:
     def survey(self, raw: Raw) -> Survey:
         raw, assigned = self.assignments(raw)
         return self.events(self.times(raw), assigned)
+
+
+def first_day(raw: Raw) -> date:
+    return date.fromisoformat(raw["first_day"])
 
 
 def last_day(raw: Raw) -> date:

@@ -49,6 +49,7 @@
       number_key         a float as a grouping key: NaN is NULL, and -0 is 0
       id_text            an id as text, where `text` would round a long one
       float_bits         the binary digits of a float's type, and NULL for any other type
+      type_name          the name of a value's type
       text_order         text that sorts by its bytes
       row_text           the whole row of table {0} as text, to break ties -#}
   {% do base.update({
@@ -63,6 +64,7 @@
     'number_key': "case when cast({0} as double) <> cast('NaN' as double) then {0} + 0 end",
     'id_text': none,
     'float_bits': "case typeof({0}) when 'DOUBLE' then 53 when 'FLOAT' then 24 end",
+    'type_name': 'typeof({0})',
     'text_order': '{0}',
     'row_text': none,
   }) %}

@@ -33,6 +33,7 @@
     'is_date': "(pg_typeof({0}) = 'date'::regtype)",
     'is_zoned': "(pg_typeof({0}) = 'timestamptz'::regtype)",
     'float_bits': "case pg_typeof({0}) when 'float8'::regtype then 53 when 'real'::regtype then 24 end",
+    'type_name': 'pg_typeof({0})',
     'text_order': '({0} collate "C")',
     'row_text': 'cast({0} as text)',
     'joined_often_hint': 'not materialized ',

@@ -20,6 +20,7 @@
     'id_text': 'case when try_to_double(cast({0} as varchar)) <> try_to_double(to_json(to_variant({0})))'
                ~ ' then to_json(to_variant({0})) else cast({0} as varchar) end',
     'float_bits': "case when typeof(to_variant({0})) = 'DOUBLE' then 53 end",
+    'type_name': 'typeof(to_variant({0}))',
     'row_text': 'to_json(object_construct({0}.*))',
   }) %}
 

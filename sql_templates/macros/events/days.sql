@@ -31,19 +31,22 @@
 {% endmacro %}
 
 
-{#- The first day on which a run sees an assignment at this instant. -#}
-{% macro _day_assigned(d, raw, instant) %}
+{#- The first day, from `first` on, on which a run sees an assignment at this instant. -#}
+{% macro _day_assigned(d, raw, instant, first, last) %}
   {% set clock = cuped_sql._clocks_of(raw, raw.assignments.time)[0] %}
-  {% do return(d.date.format(cuped_sql._wall_clock(d, clock.zone if clock.kind == 'date' else raw.timezone, instant))) %}
+  {% set day = d.date.format(cuped_sql._wall_clock(d, clock.zone, instant)) if clock.kind == 'date'
+    else cuped_sql._day_of_compared(d, raw, {'kind': 'timestamp'}, instant, first, last) %}
+  {% do return('greatest(' ~ day ~ ', ' ~ d.date.format(cuped_sql._literal(d, first)) ~ ')') %}
 {% endmacro %}
 
 
 {#- For each unit that has switched by the last day, its first variant and the day on which a second appeared. -#}
-{% macro _switches_select(d, raw) -%}
+{% macro _switches_select(d, raw, first, last) -%}
+{%- set switched_at = cuped_sql._instant_of(d, raw, dict(raw.assignments.time, sql='first_at')) -%}
 select
     unit_id,
     min(case when place = 1 then variant end) as first_variant,
-    min(case when place = 2 then {{ cuped_sql._date_of(d, raw, dict(raw.assignments.time, sql='first_at')) }} end) as switched_on
+    min(case when place = 2 then {{ cuped_sql._day_assigned(d, raw, switched_at, first, last) }} end) as switched_on
   from (
     select unit_id, variant, min(happened_at) as first_at, row_number() over (partition by unit_id order by min(happened_at)) as place
     from cuped_assignments
@@ -58,8 +61,7 @@ select
 {% macro _days_select(d, raw, first, last) -%}
 {%- set raw = dict(raw, events=cuped_sql._one_entry_per_table(raw.events)) %}
 {%- set plan, columns, cutoff = cuped_sql._plan_totals(d, raw), cuped_sql._daily_columns(d, raw), cuped_sql._cutoff_day(d, raw) %}
-{%- set first_day = d.date.format(cuped_sql._literal(d, first)) %}
-{%- set enrolled_on = cuped_sql._in_windows('greatest(' ~ cuped_sql._day_assigned(d, raw, 'assigned_at') ~ ', ' ~ first_day ~ ')', plan.bounds) %}
+{%- set enrolled_on = cuped_sql._in_windows(cuped_sql._day_assigned(d, raw, 'assigned_at', first, last), plan.bounds) %}
 {%- set passes, totals = cuped_sql._daily_passes(raw, plan), {} %}
 {%- for pass in passes %}
   {%- for total in pass.totals %}{% do totals.update({columns[pass.name ~ '.' ~ total.alias]: cuped_sql._of_parts(total)}) %}{% endfor %}
@@ -67,12 +69,12 @@ select
 {%- set blanks %}{% for name in totals %}, {{ d.double.format('null') }} as {{ name }}{% endfor %}{% endset -%}
 with {{ cuped_sql._windows_ctes(d, raw, plan) | join(',\n') }},
 cuped_switches as (
-  {{ cuped_sql._switches_select(d, raw) }}
+  {{ cuped_sql._switches_select(d, raw, first, last) }}
 ),
 cuped_changes as (
   select unit_id, {{ enrolled_on }} as on_day{{ blanks }} from cuped_windows as u
   union all
-  select unit_id, greatest(switched_on, {{ first_day }}){{ blanks }} from cuped_switches
+  select unit_id, switched_on{{ blanks }} from cuped_switches
 {%- for pass in passes %}
   {%- set day = cuped_sql._day_of_compared(d, raw, pass.events.time, 'e.happened_at', first, last) %}
   {%- set opening, own = cuped_sql._opening_day(d, raw, cuped_sql._days_back(pass.totals)), {} %}

@@ -19,8 +19,8 @@ limit 1
 
 {#- Of the rows that can enrol a unit, those with no variant; of the others, those with no unit, those with no time,
     and the first and latest day. Then the last day that counts, and today. These are repeated on a row for each hour
-    and variant, which ends with its earliest local time, a number for the variant and its count. `by_day` adds the
-    day of those rows, and how many of them have no variant. -#}
+    and variant, which ends with its earliest local time, a number for the variant and its count. `by_day`, the first
+    and last day, adds the day of those rows, and how many of them have no variant. -#}
 {% macro _assignments_query(d, raw, by_day) -%}
 {%- set time, cutoff = raw.assignments.time, cuped_sql._cutoff_day(d, raw) -%}
 -- cuped-sql: a look at the assignments
@@ -49,7 +49,8 @@ from (
     case when {{ cuped_sql._is_id(d, raw.unit) }} then 1 end as has_id,
     {{ time.sql }} as happened_at,
   {%- if by_day %}
-    {{ cuped_sql._date_of(d, raw, time) }} as on_day,
+    case when {{ time.sql }} is not null
+      then {{ cuped_sql._day_of_compared(d, raw, time, cuped_sql._comparable_time(d, raw, time), *by_day) }} end as on_day,
   {%- endif %}
     {{ raw.variant.sql if raw.get('variant') else 1 }} as variant
   {{ cuped_sql._assignments_from(d, raw, cutoff) }}

@@ -1,4 +1,4 @@
-{#- The stage: an event table, reduced once for all the experiments that read it. docs/jobs.md says when one is built.
+{#- The stage: an event table, reduced once for all the experiments that read it. docs/workload.md says when one is built.
 
     A row of the stage holds the totals of one unit's events on one day. Where a window of any experiment opens or closes
     within that day, the row is cut there, so that each row lies wholly inside or wholly outside every window. A row has
@@ -104,13 +104,13 @@
 {% endmacro %}
 
 
-{#- A reader with its entries turned to the stage. Each gains `staged`: the table's own `source` and `time`, the entry's
-    `where` as it was written, and by condition the column that counts its rows. A column gains `staged_totals`. -#}
-{% macro _staged_reader(d, raw, number, firsts, tables) %}
+{#- A reader with its entries turned to the stage. Each gains `staged`: its own `source`, `time` and `where`, the reader's
+    `first_day`, and by condition the column that counts its rows. A column gains `staged_totals`. -#}
+{% macro _staged_reader(d, raw, first_day, number, firsts, tables) %}
   {% set entries = [] %}
   {% for events in raw.events %}
     {% for table in tables if table.key == cuped_sql._table_key(events) %}
-      {% do entries.append(cuped_sql._staged_entry(d, raw, events, table)) %}
+      {% do entries.append(cuped_sql._staged_entry(d, raw, first_day, events, table)) %}
     {% else %}
       {% do entries.append(events) %}
     {% endfor %}
@@ -120,7 +120,7 @@
 {% endmacro %}
 
 
-{% macro _staged_entry(d, raw, events, table) %}
+{% macro _staged_entry(d, raw, first_day, events, table) %}
   {% set columns, counts = [], {} %}
   {% for column in events.columns %}
     {% set totals = {} %}
@@ -136,8 +136,15 @@
   {% for condition in cuped_sql._counted_conditions([entry]) %}
     {% do counts.update({condition: table.totals[cuped_sql._count_of(as_written[loop.index0])]}) %}
   {% endfor %}
-  {% do return(dict(entry, staged={
-    'source': events.source, 'time': events.time, 'where': events.where, 'counts': counts, 'is_gridded': table.is_gridded})) %}
+  {% do return(dict(entry, staged={'source': events.source, 'time': events.time, 'where': events.where,
+    'first_day': first_day, 'counts': counts, 'is_gridded': table.is_gridded})) %}
+{% endmacro %}
+
+
+{#- An entry that reads its own table again, for a question about its times. -#}
+{% macro _unstaged(events) %}
+  {% set own = events.get('staged') %}
+  {% do return(dict(events, source=own.source, time=dict(events.time, sql=own.time.sql), where=own.where, staged=none) if own else events) %}
 {% endmacro %}
 
 
@@ -155,13 +162,13 @@
 {% endmacro %}
 
 
-{#- The rows of one day, or else the first `most`: how many they are, the most distinct times that a day has, and how
-    many rows would be left with one for each unit and time, or for each unit and day. -#}
+{#- The rows of one day, or else the first `most`: how many they are, their distinct times in the busiest day and in all,
+    and how many rows would be left with one for each unit and time, or for each unit and day. -#}
 {% macro _stage_sample_query(d, raw, table, day, most) -%}
 {%- set where = none if table.is_whole else cuped_sql._meets_any_filter(table) %}
 {%- set start = day and cuped_sql._day_literal(d, day) -%}
 -- cuped-sql: how far can the events be reduced?
-select sum(n_rows), max(n_times), sum(n_unit_times), sum(n_units)
+select sum(n_rows), max(n_times), sum(n_times), sum(n_unit_times), sum(n_units)
 from (
   select sum(n_rows) as n_rows, count(distinct happened_at) as n_times, count(*) as n_unit_times, count(distinct unit_id) as n_units
   from (

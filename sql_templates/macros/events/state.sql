@@ -69,6 +69,11 @@ where row_kind = 'day' and format_version = {{ state.format_version }} and exper
 {% endmacro %}
 
 
+{% macro _is_uuid_query(d, source, sql) -%}
+select lower(cast({{ d.type_name.format(sql) }} as {{ d.types.text }})) = 'uuid' from {{ source }} limit 1
+{%- endmacro %}
+
+
 {% macro _id_slot(table) %}
   {% do return('unit_number' if table.unit.kind == 'integer' else 'unit_text') %}
 {% endmacro %}

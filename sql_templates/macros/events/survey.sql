@@ -11,7 +11,7 @@
 
 
 {#- Gives `raw` with its first day, and `assigned`, which is what _assignments_query finds. -#}
-{% macro _survey_assignments(d, raw, run, refuse, by_day=false) %}
+{% macro _survey_assignments(d, raw, run, refuse, by_day=none) %}
   {% set log = cuped_sql._with_types(d, raw.assignments, raw.unit, run) %}
   {% if cuped_sql._midnights_move_assignments(raw) %}
     {% set log = cuped_sql._with_midnight(d, raw, log, cuped_sql._start_day(d, raw), run) %}
@@ -200,7 +200,7 @@
   {% if starts and feeds.reaches_last_day %}{% do return([]) %}{% endif %}
 
   {#- A stage has only the days that it needs. -#}
-  {% set own = dict(whole, source=table.staged.source, time=dict(table.time, sql=table.staged.time.sql)) if table.get('staged') else whole %}
+  {% set own = dict(cuped_sql._unstaged(table), where=none) %}
   {% set earliest, latest = run(cuped_sql._event_days_query(d, raw, own.time, cuped_sql._span_from(d, raw, own, none, future)))[0] %}
   {% if earliest is none %}{% do return([('no_events', {'events': table.name, 'needed': days.last | string})]) %}{% endif %}
   {% set notes = [] %}

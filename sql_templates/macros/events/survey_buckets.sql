@@ -6,11 +6,16 @@
     stands for, so that is refused. -#}
 {% macro _with_buckets(d, raw, events, run, refuse) %}
   {% if not events.get('has_timestamps') or cuped_sql._is_taken_as_written(events.time) %}{% do return(events) %}{% endif %}
+  {% if events.get('staged') %}
+    {% if not cuped_sql._may_be_bucketed(d, raw, events, run) %}{% do return(events) %}{% endif %}
+    {% set own = cuped_sql._with_buckets(d, raw, cuped_sql._unstaged(events), run, refuse) %}
+    {% do return(dict(events, time=dict(events.time, bucket_seconds=own.time.get('bucket_seconds')))) %}
+  {% endif %}
   {% set cutoff, found = cuped_sql._cutoff_day(d, raw), namespace() %}
   {% set rows = cuped_sql._span_from(d, raw, events, cuped_sql._opening_day(d, raw), cutoff) %}
   {#- The first rows clear real timestamps. They cannot convict, as they may all be from one moment. -#}
   {% for most in [100, 100000, none] %}
-    {% set found.times = run(cuped_sql._times_of_day_query(d, raw, events, rows, most)) %}
+    {% set found.times = run(cuped_sql._times_of_day_query(d, raw, events.time, rows, most)) %}
     {% set found.seconds = cuped_sql._bucket_seconds(found.times) %}
     {% if not found.seconds %}{% do return(events) %}{% endif %}
   {% endfor %}
@@ -35,6 +40,28 @@
   {% endif %}
   {% do return(dict(events, time=dict(events.time, bucket_seconds=found.seconds))) %}
 {% endmacro %}
+
+
+{#- A stage's rows are in another order than its table's, so it can only clear an entry. On any grid, most of a day's
+    events share one second of the minute. All the experiments ask this in the same words. -#}
+{% macro _may_be_bucketed(d, raw, events, run) %}
+  {% set doubtful_share, since = 0.4, cuped_sql._days_after(events.staged.first_day, -1 - raw.pre_days) | string %}
+  {% set until, days = [raw.as_of, raw.end or raw.as_of] | min, [] %}
+  {% for row in run(cuped_sql._commonest_second_query(d, events)) if since <= row[0] | string <= until %}{% do days.append(row) %}{% endfor %}
+  {% do return(days | map(attribute=1) | sum >= doubtful_share * days | map(attribute=2) | sum) %}
+{% endmacro %}
+
+
+{% macro _commonest_second_query(d, events) -%}
+-- cuped-sql: could the times be on a grid?
+select on_day, coalesce(max(n), 0), coalesce(sum(n), 0)
+from (
+  select on_day, sum({{ cuped_sql._staged_count([events], cuped_sql._all_of([])) }}) as n
+  from {{ events.source }}{{ ' where ' ~ events.where if events.where }}
+  group by on_day, floor(date_part('second', {{ cuped_sql._naive_time(d, events.time) }}))
+) as seconds
+group by on_day
+{%- endmacro %}
 
 
 {#- The length of the buckets that the rows of _times_of_day_query show, or none. A change of clocks moves
@@ -64,15 +91,14 @@
 
 {#- Of these rows, or of the first `most`, the commonest seconds of the day: as many as a day has minutes.
     Each has its rows, the rows of all, and how many different times it stands for. -#}
-{% macro _times_of_day_query(d, raw, events, rows, most) -%}
-{%- set time, count = events.time, cuped_sql._staged_count([events], cuped_sql._all_of([])) or 1 -%}
+{% macro _times_of_day_query(d, raw, time, rows, most) -%}
 -- cuped-sql: instants or buckets?
 select second_of_day, n_rows, sum(n_rows) over () as all_rows, n_times
 from (
   select {{ cuped_sql._second_of_day(d, raw, dict(time, sql='happened_at')) }} as second_of_day, sum(n) as n_rows, count(*) as n_times
   from (
-    select happened_at, sum(n) as n
-    from (select {{ time.sql }} as happened_at, {{ count }} as n {{ rows }}{{ ' limit ' ~ most if most }}) as sampled
+    select happened_at, count(*) as n
+    from (select {{ time.sql }} as happened_at {{ rows }}{{ ' limit ' ~ most if most }}) as sampled
     group by happened_at
   ) as times
   group by 1

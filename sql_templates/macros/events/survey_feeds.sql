@@ -15,7 +15,7 @@
   {% set feeds, filters = {}, [] %}
   {% for events in entries %}
     {% set kept = cuped_sql._all_of([events.where]) %}
-    {% do filters.append({'place': 'events.' ~ events.name, 'where': events.get('staged', events).where,
+    {% do filters.append({'place': 'events.' ~ events.name, 'where': cuped_sql._unstaged(events).where,
       'within': cuped_sql._all_of([]), 'rows': kept}) %}
     {% for column in events.columns %}
       {% set has_value = column.value.sql ~ ' is not null' if column.value and not column.value.sql.startswith('(') else none %}

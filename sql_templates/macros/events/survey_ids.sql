@@ -14,12 +14,36 @@
 {% endmacro %}
 
 
+{% macro _can_be_misspelt(raw, table) %}
+  {% do return(cuped_sql._id_kind(raw) in ['text', 'unknown'] and not cuped_sql._is_taken_as_written(table.unit)) %}
+{% endmacro %}
+
+
+{% macro _sampled_id_rows() %}
+  {% do return(5000) %}
+{% endmacro %}
+
+
+{#- Whether a sample of all the days holds any id that matches only loosely. If none does, neither a stage nor a
+    backfill need make the check below for each experiment or day. -#}
+{% macro _has_loose_ids(d, raw, table, run) %}
+  {% if not cuped_sql._can_be_misspelt(raw, table) %}{% do return(false) %}{% endif %}
+  {% set hash = d.row_hash.format(table.unit.sql ~ ', ' ~ table.time.sql) %}
+  {% set rows = cuped_sql._span_from(d, raw, table, cuped_sql._opening_day(d, raw), cuped_sql._cutoff_day(d, raw))
+    ~ ' and ' ~ table.unit.sql ~ ' is not null order by ' ~ hash %}
+  {% do return(run(cuped_sql._loose_matches_query(d, raw, table, [], [rows], cuped_sql._sampled_id_rows()))[0][1] is not none) %}
+{% endmacro %}
+
+
 {#- Refuses a table in which a column loses a material share of its units to the spelling of their ids.
 
     The first rows may all come from one part of a union, so whole days are sampled too. -#}
 {% macro _check_id_spellings(d, raw, table, entries, days, run, refuse) %}
-  {% set sample_rows = 5000 %}
-  {% if cuped_sql._id_kind(raw) not in ['text', 'unknown'] or cuped_sql._is_taken_as_written(table.unit) %}{% do return(none) %}{% endif %}
+  {% if not cuped_sql._can_be_misspelt(raw, table) %}{% do return(none) %}{% endif %}
+  {% if table.get('staged') %}
+    {% if cuped_sql._has_loose_ids(d, raw, table, run) %}{% do refuse('events', 'only the table itself can tell.') %}{% endif %}
+    {% do return(none) %}
+  {% endif %}
   {% set samples = [cuped_sql._span_from(d, raw, table, cuped_sql._day_literal(d, days.opening), cuped_sql._cutoff_day(d, raw))] %}
   {% for day in [days.first, days.last] | unique %}
     {% set since = cuped_sql._day_literal(d, day) %}
@@ -29,13 +53,11 @@
   {% set places = {} %}
   {% for events in entries %}
     {% for column in events.columns %}
-      {% set condition = cuped_sql._all_of([events.where, column.where]) %}
-      {% set count = cuped_sql._staged_count(entries, condition) %}
-      {% do places.setdefault(count ~ ' > 0' if count else condition, 'events.' ~ events.name) %}
+      {% do places.setdefault(cuped_sql._all_of([events.where, column.where]), 'events.' ~ events.name) %}
     {% endfor %}
   {% endfor %}
 
-  {% set found = run(cuped_sql._loose_matches_query(d, raw, table, places | list, samples, sample_rows))[0] %}
+  {% set found = run(cuped_sql._loose_matches_query(d, raw, table, places | list, samples, cuped_sql._sampled_id_rows()))[0] %}
   {% for matched, loose in found[2:] | map('int') | batch(2) %}
     {% do cuped_sql._refuse_loose_ids(d, raw, table, (places.values() | list)[loop.index0],
       {'loose': loose, 'matched': matched, 'unequal': found[0] | int, 'example': found[1]}, run, refuse) %}

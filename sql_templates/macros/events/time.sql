@@ -211,12 +211,13 @@ select 1 as found {{ rows }}
 
 
 {#- The same for a value of _comparable_time, from the day `first` to the day `last`. One that is outside them may get the
-    nearer of the two. Converting each row to another zone is slow, so the days' starts are converted, and searched. -#}
+    nearer of the two. It is searched among the days' starts, as _day_test has them: converting each row is slow, and
+    would disagree where a midnight comes twice. -#}
 {% macro _day_of_compared(d, raw, time, sql, first, last) %}
   {% set clock = cuped_sql._clocks_of(raw, time)[0] %}
   {% if clock.kind == 'date' %}{% do return(sql) %}{% endif %}
   {% set stored = dict(time, sql=sql) %}
-  {% if clock.zone == raw.timezone %}{% do return(d.date.format(cuped_sql._naive_time(d, stored))) %}{% endif %}
+  {% if clock.zone == raw.timezone == 'UTC' %}{% do return(d.date.format(cuped_sql._naive_time(d, stored))) %}{% endif %}
   {% do return(cuped_sql._day_search(d, raw, stored, first, last)) %}
 {% endmacro %}
 

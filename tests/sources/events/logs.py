@@ -81,9 +81,10 @@ KINDS = ("timestamp", "timestamptz", "date")
 
 
 def stored_as(times, kind, zone):
+    if kind == "timestamptz":
+        return times
     local = times.dt.tz_convert(zone).dt.tz_localize(None)
     return {
-        "timestamptz": times,
         "timestamp": times.dt.tz_localize(None),
         "local": local,
         "date": local.dt.date,

@@ -82,6 +82,30 @@ def test_a_fault_on_a_late_day_spares_the_earlier_ones(engine):
     assert [bool(each.error) for each in outcomes] == [False, False, True, True]
 
 
+def test_a_day_whose_ids_are_misspelt_is_refused_as_it_is_alone(engine):
+    shop = Shop(engine)
+    misspelt = (
+        "case when ordered_at >= '2026-03-12' and ordered_at < '2026-03-13' then 'U' else 'u' end || user_id"
+    )
+    orders = {"table": shop.tables["orders"], "time": "ordered_at", "unit": {"sql": misspelt}}
+    spec = shop.spec({"columns": FEW, "events": {"orders": orders}}, unit={"sql": "'u' || user_id"})
+    assert [bool(each.error) for each in check_each_day(shop, spec, date(2026, 3, 11))][:2] == [False, True]
+
+
+def test_a_midnight_that_comes_twice(engine):
+    """Havana's clocks went back from 01:00 to 00:00 on 2 November 2025, at 05:00 UTC."""
+    shift = pd.Timestamp("2025-11-02 04:20", tz="UTC") - pd.Timestamp("2026-03-08 06:00", tz="UTC")
+    frames = {
+        name: frame.assign(**{logs.TIMES[name]: frame[logs.TIMES[name]] + shift})
+        for name, frame in FRAMES.items()
+    }
+    frames["assignments"].loc[20:30, "assigned_at"] = pd.Timestamp("2025-11-02 04:20", tz="UTC")
+    shop = Shop(engine, frames, kinds=("timestamptz",) * 3, zone="America/Havana")
+    assert all(
+        from_one_pass(check_each_day(shop, shop.spec({"columns": FEW}), date(2025, 11, 1), date(2025, 11, 3)))
+    )
+
+
 def test_notes_are_those_of_their_day(engine):
     shop = Shop(engine)
     engine.run(f"update {shop.tables['assignments']} set variant = null where user_id % 9 = 0")

@@ -26,8 +26,7 @@ def assert_each_day_is_stored_once(shop):
 
 
 @pytest.mark.parametrize("name", ["duckdb", "postgres"])
-def test_a_kill_at_any_step_leaves_the_old_days_or_the_new(name, request, tmp_path, monkeypatch):
-    monkeypatch.undo()  # the other process builds its stage with no patch
+def test_a_kill_at_any_step_leaves_the_old_days_or_the_new(name, request, tmp_path):
     engine = DuckFile(tmp_path / "a.duckdb") if name == "duckdb" else request.getfixturevalue("postgres")
     shop = Shop(engine)
     spec = shop.spec()

@@ -176,6 +176,26 @@ def test_dates_are_stored_as_they_are_read(engine, kind):
     assert before.items() < shop.builds().items()
 
 
+def test_hours_are_read_as_buckets_when_the_totals_need_two_parts(engine):
+    hourly = FRAMES["orders"].assign(ordered_at=FRAMES["orders"].ordered_at.dt.floor("h"))
+    shop = Shop(engine, FRAMES | {"orders": hourly})
+    columns = {f"over_{n}": {"from": "orders", "count": "*", "where": f"amount > {n}"} for n in range(17)}
+    (
+        shop.check(shop.spec({"columns": columns}), AS_OF - timedelta(1)),
+        shop.check(shop.spec({"columns": columns})),
+    )
+
+
+def test_ids_that_ignore_letter_case_are_not_stored_as_text(postgres):
+    postgres.run("create extension if not exists citext")
+    shop = Shop(postgres)
+    upper = {"sql": "cast(case when user_id = 3 then 'U' else 'u' end || user_id as citext)"}
+    orders = {"table": shop.tables["orders"], "time": "ordered_at", "unit": upper}
+    shop.check(
+        shop.spec({"events": {"orders": orders}}, unit={"sql": "cast('u' || user_id as citext)"}), table=None
+    )
+
+
 def test_two_rows_that_swap_values(engine):
     shop = Shop(engine)
     experiment, orders = shop.spec(strata=[]), shop.tables["orders"]

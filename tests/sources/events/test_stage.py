@@ -100,7 +100,8 @@ def test_entries_with_their_own_filters_share_a_table(engine, sent):
     assert len([sql for sql in sent if "events by unit and day" in sql]) == 1
 
 
-def test_hours_among_instants_are_still_read_as_buckets(engine):
+def test_hours_among_instants_are_still_read_as_buckets(engine, monkeypatch):
+    monkeypatch.setattr(stage, "GRID_TIMES", 0)
     hourly = FRAMES["orders"].assign(ordered_at=FRAMES["orders"].ordered_at.dt.floor("h"), status="hourly")
     shop = Shop(engine, FRAMES | {"orders": pd.concat([FRAMES["orders"], hourly], ignore_index=True)})
     orders = {"table": shop.tables["orders"], "time": "ordered_at", "where": "status = 'hourly'"}
@@ -111,6 +112,34 @@ def test_hours_among_instants_are_still_read_as_buckets(engine):
     assert ["cuped_stage" in "".join(each.sql) for each in shop.check(team, table=None)] == [True] * 5 + [
         False
     ]
+
+
+@pytest.mark.parametrize("instants_first", [False, True])
+def test_a_table_that_is_mostly_hours_is_read_as_it_is_alone(engine, instants_first):
+    orders = FRAMES["orders"].sample(frac=1, random_state=1)
+    parts = [orders[150:].assign(ordered_at=orders.ordered_at.dt.floor("h")), orders[-150:]]
+    shop = Shop(engine, FRAMES | {"orders": pd.concat(parts[::-1] if instants_first else parts)})
+    shop.check(shop.team({"columns": FEW}), table=None)
+
+
+def test_ids_that_are_spelt_two_ways_are_refused_as_they_are_alone(engine):
+    shop = Shop(engine)
+    misspelt = "case when ordered_at < '2026-03-02' then 'U' else 'u' end || user_id"
+    orders = {"table": shop.tables["orders"], "time": "ordered_at", "unit": {"sql": misspelt}}
+    team = shop.team({"columns": FEW, "events": {"orders": orders}}, unit={"sql": "'u' || user_id"})
+    failures = cs.run(team, engine.connection, as_of=AS_OF, check=False).failures
+    assert ["letter case" in str(each.error) for each in failures] == [True] * 5
+
+
+def test_a_callers_transaction_on_duckdb_is_not_put_at_risk(duck):
+    shop, connection = Shop(duck, kinds=("timestamp", "date", "date")), duck.connection.cursor()
+    bad_later = {"sql": "cast(case when ordered_at > '2026-03-14' then 'x' else '1' end as integer)"}
+    connection.execute("begin")
+    done = cs.run(
+        shop.team({"columns": {"y": {"from": "orders", "sum": bad_later}}}), connection, as_of=AS_OF
+    )
+    assert len(done.results) == 5
+    assert connection.execute("select 1").fetchall() == [(1,)]
 
 
 def test_a_stalled_feed_is_noticed_on_the_stage(engine):
@@ -170,7 +199,10 @@ def test_a_read_only_role_is_enough(postgres, may_write_temporary):
     postgres.run(f"create role {role} login password 'x' in role pg_read_all_data")
     if not may_write_temporary:
         postgres.run(f"alter role {role} set default_transaction_read_only = on")
-    team, url = shop.team({"columns": FEW}), sa.make_url(postgres.url).set(username=role, password="x")
+    team, url = (
+        shop.team({"columns": FEW, "state": None if may_write_temporary else "kept"}),
+        sa.make_url(postgres.url).set(username=role, password="x"),
+    )
     done = cs.run(team, url, as_of=AS_OF, start="2026-03-13")
     for results in done.results:
         assert_same(
