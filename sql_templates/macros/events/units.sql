@@ -36,6 +36,9 @@
 {% macro _raw_units_query(d, raw) -%}
 {%- set raw = cuped_sql._with_dated_flags(raw) %}
 {%- set raw = dict(raw, events=cuped_sql._one_entry_per_table(raw.events)) -%}
+{%- if d.large_joins and not raw.get('first_day') -%}
+-- Stale statistics can make this query very slow. In its transaction, first run: {{ d.large_joins | join(', then ') }}
+{% endif -%}
 {{ cuped_sql._units_select(d, raw, cuped_sql._full_totals(d, raw)) }}
 {%- endmacro %}
 
@@ -109,10 +112,11 @@
 {%- endmacro %}
 
 
-{#- A day that no span of so many days before assignment starts before. The spare day covers a change of clocks. -#}
+{#- A day that no span of so many days before assignment starts before. The spare day covers a change of clocks.
+    It is a constant where it can be, since Snowflake does not prune by a subquery. -#}
 {% macro _opening_day(d, raw, days=none) %}
-  {% set first = cuped_sql._day_literal(d, raw.first_day) if raw.get('first_day')
-    else '(select ' ~ cuped_sql._day_of(d, raw.timezone, 'min(assigned_at)') ~ ' from cuped_firsts)' %}
+  {% set first = cuped_sql._start_day(d, raw)
+    or '(select ' ~ cuped_sql._day_of(d, raw.timezone, 'min(assigned_at)') ~ ' from cuped_firsts)' %}
   {% do return(cuped_sql._shifted(d, first, -1 - (raw.pre_days if days is none else days))) %}
 {% endmacro %}
 
