@@ -1,4 +1,4 @@
 name: cuped_sql
 config-version: 2
-require-dbt-version: ">=1.10.5"
+require-dbt-version: [">=1.8.0", "<2.0.0"] # 2.0 is the Fusion engine, whose Jinja lacks Python's methods
 macro-paths: [macros]

@@ -4,10 +4,12 @@ Its `open_warehouse(target, write, stack)` gives a Warehouse, and leaves what it
 """
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from cuped_sql.errors import SpecError, WarehouseError
@@ -16,6 +18,7 @@ from cuped_sql.warehouse.render import Dialect, macros
 from cuped_sql.warehouse.signals import terminable
 
 __all__ = ["Dialect", "Kind", "Warehouse", "connect", "in_memory", "macros"]
+DUCKDB_SERVICES = {"md": "MotherDuck", "motherduck": "MotherDuck", "ducklake": "DuckLake"}
 
 
 def _is(target: object, module: str, *classes: str) -> bool:
@@ -56,6 +59,9 @@ def connect(target: Any, write: bool = False, timeout: float | None = None) -> I
 
 def _open(target: Any, write: bool, stack: ExitStack) -> Any:
     engine, target = _choose_engine(target)
+    if not find_spec(f"{__name__}.{engine}"):
+        remedy = "Use the dbt package, or run the query of to_sql and give its rows to from_moments."
+        raise SpecError(f"connection: cuped-sql writes SQL for {engine}, but cannot connect to it. {remedy}")
     try:
         return import_module(f"{__name__}.{engine}").open_warehouse(target, write, stack)
     except ImportError as error:
@@ -65,6 +71,12 @@ def _open(target: Any, write: bool, stack: ExitStack) -> Any:
 
 def _choose_engine(target: Any) -> tuple[str, Any]:
     """The engine's name, and the target with any path or URL parsed."""
+    scheme = re.match(r"(?:duckdb:/+)?(\w+):", target) if isinstance(target, str) else None
+    if scheme and scheme[1] in DUCKDB_SERVICES:
+        raise SpecError(
+            f"connection: cuped-sql does not open {DUCKDB_SERVICES[scheme[1]]} URLs. In Python, open it "
+            "with duckdb.connect and pass that connection, which is untested."
+        )
     if (path := _duckdb_path(target)) is not None:
         return "duckdb", path
     if _is(target, "duckdb", "DuckDBPyConnection"):

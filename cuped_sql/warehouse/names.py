@@ -36,7 +36,7 @@ def find_table(warehouse: Warehouse, name: str, place: Place = ("source",)) -> t
     wanted = [part for part, _ in name_parts(name, place)][-2:]
     try:
         tables = [tuple(row[:2]) for row in warehouse.rows(dialect.record["tables"])]
-    except RejectedError:  # a Snowflake session need not have a current database
+    except RejectedError:  # a Snowflake session need not have a current database, and may refuse a long list
         raise SpecError(f'cannot read "{name}". {cause}', at=place) from None
     alike = {
         table[-len(wanted) :]

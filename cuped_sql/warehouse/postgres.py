@@ -12,6 +12,7 @@ from cuped_sql.errors import RejectedError, TransientError, WarehouseError
 from cuped_sql.warehouse.alchemy import Target, open_connection, scrub
 from cuped_sql.warehouse.base import NO_PRIVILEGE, Kind, Warehouse, refuse_to_commit
 
+OLDEST_VERSION = 14  # the first with hash_record_extended
 CONNECT_SECONDS = "15"
 # Type OIDs, which are fixed: https://github.com/postgres/postgres/blob/master/src/include/catalog/pg_type.dat
 KINDS: dict[object, Kind] = {
@@ -31,10 +32,15 @@ TRANSIENT_STATES = ("08000", "08003", "08006", "40001", "40P01", "55P03", "57P01
 REJECTED_CLASSES = ("42", "3F")  # bad syntax or an unknown name; an unknown schema
 READ_ONLY = "25006"
 FLOAT_RANGE_ROUTINES = ("float_overflow_error", "float_underflow_error")  # integers share their SQLSTATE
-# libpq gives a failure to connect no code, only text. A wrong login or host name matches none of these.
+# libpq gives a failure to connect no code, only text, and joins those of all the URL's hosts.
 UNAVAILABLE_TEXT = re.compile(
-    r"refused|time(out|d out)|reset by|closed the conn|unreachable|temporary failure|too many|system is", re.I
+    r"refused|time(out|d out)|reset by|closed the conn|unreachable|temporary failure|system is"
+    r"|too many|connection slots|no more connections|can't create a connection|network error",
+    re.I,
 )
+WRONG_LOGIN_TEXT = re.compile(r"authentication failed|no password supplied|pg_hba|does not exist", re.I)
+# Redshift fails while the driver sets the connection up, before its version can be read.
+REDSHIFT_TEXT = re.compile(r"""parameter "standard_conforming_strings"|not available in Python: 'UNICODE'""")
 
 
 class Postgres(Warehouse):
@@ -187,10 +193,9 @@ class Postgres(Warehouse):
         if not isinstance(error, sa.exc.SQLAlchemyError):
             return None
         cause = getattr(error, "orig", None) or error
-        diagnostics = getattr(cause, "diag", None)
-        state = getattr(diagnostics, "sqlstate", None) or ""
-        message = scrub(str(cause).partition("\nLINE ")[0], self.connection.engine.url)
-        if getattr(diagnostics, "source_function", None) in FLOAT_RANGE_ROUTINES:
+        state, routine, text = _diagnostics(cause)
+        message = scrub(text, self.connection.engine.url)
+        if routine in FLOAT_RANGE_ROUTINES:
             message += ". Rescale or round a column whose values are beyond 1e150 or within 1e-150 of 0."
         if state == READ_ONLY:
             message += ". To write, connect to the primary server, as a role that may."
@@ -198,6 +203,27 @@ class Postgres(Warehouse):
             return TransientError(message)
         rejected = state.startswith(REJECTED_CLASSES) and state != NO_PRIVILEGE
         return (RejectedError if rejected else WarehouseError)(message)
+
+
+def _diagnostics(error: BaseException) -> tuple[str, str | None, str]:
+    """The SQLSTATE, the server's routine that failed, and the message."""
+    if error.args and isinstance(fields := error.args[0], dict):  # pg8000 gives the protocol's own fields
+        return fields.get("C", ""), fields.get("R"), fields.get("M", "")
+    found = getattr(error, "diag", None)
+    text = str(error).partition("\nLINE ")[0]
+    return getattr(found, "sqlstate", None) or "", getattr(found, "source_function", None), text
+
+
+def _is_unavailable(error: Exception) -> bool:
+    """A wrong login is never tried again, since that can lock an account."""
+    return bool(UNAVAILABLE_TEXT.search(str(error))) and not WRONG_LOGIN_TEXT.search(str(error))
+
+
+def _unsupported(server: str) -> WarehouseError:
+    return WarehouseError(
+        f"connection: this server is {server}, which cuped-sql does not support. "
+        f"Use Postgres {OLDEST_VERSION} or later, or export the units to a file and analyse that."
+    )
 
 
 def _is_in_transaction(driver: Any) -> bool:
@@ -211,5 +237,17 @@ def open_warehouse(target: Target, write: bool, stack: ExitStack) -> Postgres:
     if isinstance(target, sa.URL):
         if target.drivername in ("postgres", "postgresql"):
             target = target.set(drivername="postgresql+psycopg")
-        target = target.set(query={"connect_timeout": CONNECT_SECONDS, **target.query})
-    return Postgres(open_connection(target, stack, lambda error: bool(UNAVAILABLE_TEXT.search(str(error)))))
+        if "psycopg" in target.drivername:  # it is libpq's option
+            target = target.set(query={"connect_timeout": CONNECT_SECONDS, **target.query})
+    try:
+        connection = open_connection(target, stack, _is_unavailable)
+    except AssertionError as error:  # SQLAlchemy's, which quotes a version that is not Postgres's
+        raise _unsupported(str(error).partition("from string ")[2] or "not Postgres") from None
+    except WarehouseError as error:
+        if REDSHIFT_TEXT.search(str(error)):
+            raise _unsupported("Redshift") from None
+        raise
+    version = connection.dialect.server_version_info or (OLDEST_VERSION,)  # read as the Engine first connects
+    if version < (OLDEST_VERSION,):
+        raise _unsupported("Redshift" if version == (8, 0, 2) else f"Postgres {'.'.join(map(str, version))}")
+    return Postgres(connection)

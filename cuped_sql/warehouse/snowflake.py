@@ -30,7 +30,12 @@ KINDS: dict[int, Kind] = {
     3: "date",
     13: "boolean",
 }
-NO_DATABASE, NO_SCHEMA = 90105, 90106
+NO_DATABASE, NO_SCHEMA, LISTING_TOO_LONG, LOCK_NOT_GRANTED = 90105, 90106, 90030, 625
+# The connector's classes for HTTP 408, 429 and 5xx are no OperationalError. Not every release has each.
+OUTAGES = {"OperationalError", "InternalServerError", "BadGatewayError", "ServiceUnavailableError"}
+OUTAGES |= {"GatewayTimeoutError", "RequestTimeoutError", "TooManyRequests", "OtherHTTPRetryableError"}
+# An account may choose JSON, in which a float loses digits.
+EXACT_FLOATS = {"PYTHON_CONNECTOR_QUERY_RESULT_FORMAT": "ARROW"}
 CONNECTION_CLASS, REJECTED_CLASSES = "08", ("42", "02")  # of SQLSTATE: bad syntax; an unknown object
 COMPILE_TEXT = "SQL compilation error"  # in other classes, no code sets these apart from errors in the data
 
@@ -81,7 +86,7 @@ class Snowflake(Warehouse):
         # The server's own timeout stops the bill even if this process is killed.
         limit = {"STATEMENT_TIMEOUT_IN_SECONDS": math.ceil(self.timeout)} if self.timeout else {}
         with self._driver.cursor() as cursor:
-            return list(cursor.execute(sql, **{PARAMETERS: self._tag | limit}).fetchall())
+            return list(cursor.execute(sql, **{PARAMETERS: EXACT_FLOATS | self._tag | limit}).fetchall())
 
     def _columns(self, sql: str) -> list[tuple[str, Kind]]:
         with self._driver.cursor() as cursor:
@@ -95,14 +100,18 @@ class Snowflake(Warehouse):
         if not isinstance(error, connector.Error):
             return None
         state, message = str(error.sqlstate), scrub(str(error), self.connection.engine.url)
-        if state.startswith(CONNECTION_CLASS) or isinstance(error, connector.OperationalError):
+        if state.startswith(CONNECTION_CLASS) or error.errno == LOCK_NOT_GRANTED or _is_outage(error):
             return TransientError(message)
         rejected = state.startswith(REJECTED_CLASSES) or COMPILE_TEXT in message
-        rejected |= error.errno in (NO_DATABASE, NO_SCHEMA)
+        rejected |= error.errno in (NO_DATABASE, NO_SCHEMA, LISTING_TOO_LONG)
         return (RejectedError if rejected and state != NO_PRIVILEGE else WarehouseError)(message)
 
 
+def _is_outage(error: Exception) -> bool:
+    classes = {each.__name__ for each in type(error).__mro__}
+    return bool(classes & OUTAGES) and "NonRetryableTlsError" not in classes
+
+
 def open_warehouse(target: Target, write: bool, stack: ExitStack) -> Snowflake:
-    # A wrong login has the SQLSTATE of a failed connection too, but is no OperationalError.
-    connection = open_connection(target, stack, lambda error: isinstance(error, connector.OperationalError))
-    return Snowflake(connection)
+    # A wrong login has the SQLSTATE of a failed connection too, so here only the class tells.
+    return Snowflake(open_connection(target, stack, _is_outage))

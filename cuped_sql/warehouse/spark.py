@@ -7,11 +7,13 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 from uuid import uuid4
 
+import pyspark
 from pyspark.errors import AnalysisException
 
 from cuped_sql.errors import RejectedError, SpecError, TransientError, WarehouseError
 from cuped_sql.warehouse.base import Kind, Warehouse
 
+OLDEST_VERSION = 4
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(["byte", "short", "integer", "long"], "integer"),
     **dict.fromkeys(["float", "double", "decimal", "void"], "number"),
@@ -85,6 +87,11 @@ def _kind(column_type: Any) -> Kind:
 
 def open_warehouse(target: Any, write: bool, stack: ExitStack) -> Spark:
     """A caller's session, or a new one for a URL. That may hold a token, so no message repeats it."""
+    if int(pyspark.__version__.partition(".")[0]) < OLDEST_VERSION:
+        raise WarehouseError(
+            f"connection: this is PySpark {pyspark.__version__}, which cuped-sql does not support. "
+            f"Use {OLDEST_VERSION}.0 or later."
+        )
     if not isinstance(target, str):
         return Spark(target)
     from pyspark.sql.connect.client.retries import DefaultPolicy

@@ -24,7 +24,7 @@ having count(*) > 1 or count({{ unit }}) = 0
   'se_type': 'welch',
   'metrics': {'units': {'value': {'sql': '0'}}},
 }) %}
-{{ cuped_sql._failed_checks_query(d, plan, method, 'srm_p_value', threshold) }}
+{{ cuped_sql._failed_checks_query(d, plan, method, 'srm_p_value', threshold) }}{{ cuped_sql._unless_empty_run() }}
 {% endtest %}
 
 
@@ -39,7 +39,7 @@ having count(*) > 1 or count({{ unit }}) = 0
   'se_type': 'welch',
   'metrics': {'balance': {'value': {'sql': '0'}, 'covariates': covariates}},
 }) %}
-{{ cuped_sql._failed_checks_query(d, plan, method, 'balance_p_value', threshold) }}
+{{ cuped_sql._failed_checks_query(d, plan, method, 'balance_p_value', threshold) }}{{ cuped_sql._unless_empty_run() }}
 {% endtest %}
 
 

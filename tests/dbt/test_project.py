@@ -23,6 +23,7 @@ from tests.support.engines import DuckDB
 
 ROOT = Path(__file__).parents[2]
 DBT = os.environ.get("CUPED_SQL_DBT", ROOT / ".venv-warehouses/bin/dbt")
+EXAMPLE = ["+checkout_results", "+checkout_lin"]
 ODD = "O'Brien {{ 1 + 1 }} 50% :off a\\b"
 RAW = {
     "assignments": {"table": "checkout.assignments", "time": "assigned_at"},
@@ -194,10 +195,15 @@ def test_the_survey_marks_stalls_warns_and_refuses(built):
     assert_says(built.results["bad_spelling"]["message"], "Compilation Error", '"001" here and "1"')
 
 
-def test_units_builds_from_empty_tables(project, tmp_path):
+def test_the_example_builds_from_empty_tables(project, tmp_path):
     folder = shutil.copytree(project, tmp_path / "project", ignore=shutil.ignore_patterns("*.duckdb*"))
-    done = run_dbt(folder, {}, "build", "--empty", "--select", "+stalled_units", "+bad_spelling")
+    done = run_dbt(folder, {}, "build", "--empty", "--select", *EXAMPLE, "+stalled_units", "+bad_spelling")
     assert done.returncode == 0, done.stdout
+    assert_says(done.stdout, "PASS cuped_sql_no_sample_ratio", "PASS cuped_sql_pre_period", "checkout_lin")
+
+
+def test_a_table_of_units_reads_events_between_constants(built):
+    assert "min(assigned_at)" not in built.results["checkout_units"]["compiled_code"]
 
 
 def test_postgres_does_not_compile_the_solve_to_machine_code(built):

@@ -1,4 +1,4 @@
-"""A throwaway Postgres server on 127.0.0.1, with a password login."""
+"""A throwaway Postgres server on 127.0.0.1, with a password login, and a PgBouncer to put before it."""
 
 import os
 import pwd
@@ -7,6 +7,8 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 HOST = "127.0.0.1"
@@ -101,3 +103,30 @@ class PostgresServer:
         if done.returncode:
             log = self.log.read_text() if self.log.exists() else ""
             raise RuntimeError(f"{program} failed:\n{done.stdout}{done.stderr}{log}")
+
+
+@contextmanager
+def pgbouncer(server, **settings):
+    """The URL of a pooler in transaction mode, which gives each transaction the session idle longest."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    assert program, "The tests need PgBouncer. Run scripts/test, or put pgbouncer on PATH."
+    port = free_port()
+    users, config, log = (server.folder / f"pgbouncer-{port}.{ending}" for ending in ("txt", "ini", "log"))
+    own = {"listen_addr": HOST, "listen_port": port, "unix_socket_dir": "", "pool_mode": "transaction"}
+    own |= {"auth_type": "scram-sha-256", "auth_file": users, "server_round_robin": 1}
+    lines = ["[databases]", f"postgres = host={HOST} port={server.port}", "[pgbouncer]"]
+    config.write_text("\n".join([*lines, *(f"{key} = {value}" for key, value in (own | settings).items())]))
+    users.write_text(f'"{USER}" "{server.password}"\n')
+    for file in users, config:
+        file.chmod(0o644)
+    with (
+        log.open("w") as output,
+        subprocess.Popen([program, config], stderr=output, **server.account) as process,
+    ):
+        try:
+            while "process up" not in log.read_text():
+                assert process.poll() is None, log.read_text()
+                time.sleep(0.02)
+            yield server.url.replace(f":{server.port}/", f":{port}/")
+        finally:
+            process.kill()

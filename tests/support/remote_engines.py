@@ -83,7 +83,7 @@ class Snowflake(SqlAlchemyEngine):
             each["sqlText"]
             for each in self.emulator.requests[start:]
             if each.get("describeOnly")
-            or "cuped-sql" in str(each.get("parameters"))
+            or "QUERY_RESULT_FORMAT" in str(each.get("parameters"))
             or re.search(r"-- cuped-sql|cuped_firsts|cancel_all_queries|^show parameters", each["sqlText"])
         ]
 

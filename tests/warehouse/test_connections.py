@@ -212,6 +212,41 @@ def test_only_a_float_out_of_range_is_told_to_rescale(postgres, product, hinted)
     assert ("Rescale" in str(error.value)) == hinted
 
 
+@pytest.mark.parametrize(
+    ("url", "says"),
+    [
+        ("md:shop", "MotherDuck"),
+        (f"duckdb:///md:shop?motherduck_token={SECRET}", "MotherDuck"),
+        (f"ducklake:postgres:host={HOST} password={SECRET}", "DuckLake"),
+        (f"redshift://me:{SECRET}@{HOST}/shop", '"redshift"'),
+        (f"databricks://token:{SECRET}@{HOST}", "SQL for databricks, but cannot connect"),
+    ],
+)
+def test_an_engine_that_is_not_supported_is_named(url, says):
+    with pytest.raises(cs.SpecError, match=says) as error:
+        cs.analyze(experiment("units"), url)
+    assert SECRET not in whole_story(error.value)
+
+
+@pytest.mark.parametrize(
+    ("version", "says"),
+    [
+        ("PostgreSQL 13.22 on x86_64-pc-linux-gnu", r"Postgres 13\.22"),
+        ("PostgreSQL 8.0.2 on i686-pc-linux-gnu, Redshift 1.0.77467", "Redshift"),
+        ("CockroachDB CCL v24.3.1", "CockroachDB"),
+    ],
+)
+def test_a_server_that_is_not_supported_is_named(postgres, monkeypatch, version, says):
+    ask = sa.Connection.exec_driver_sql
+
+    def pretend(connection, sql, *rest):
+        return ask(connection, sql.replace("pg_catalog.version()", f"'{version}'"), *rest)
+
+    monkeypatch.setattr(sa.Connection, "exec_driver_sql", pretend)
+    with pytest.raises(cs.WarehouseError, match=f"{says}.*does not support.*14 or later"):
+        cs.analyze(experiment("units"), postgres.url)
+
+
 def test_something_that_is_no_connection():
     with pytest.raises(cs.SpecError, match=r"connection.*int"):
         cs.analyze(experiment("units"), 5432)

@@ -12,7 +12,9 @@ from cuped_sql.warehouse.render import ROOT, Dialect
 
 @pytest.mark.parametrize("name", ["oracle", "default", "base"])
 def test_an_unknown_dialect_is_given_the_choices(name):
-    with pytest.raises(cs.SpecError, match=f'"{name}". Choose from duckdb, postgres, snowflake, spark.'):
+    with pytest.raises(
+        cs.SpecError, match=f'"{name}". Choose from databricks, duckdb, postgres, snowflake, spark.'
+    ):
         Dialect(name)
 
 
@@ -24,3 +26,9 @@ def test_a_new_file_is_a_new_dialect(tmp_path):
     )
     script = "from cuped_sql.warehouse.render import Dialect; print(Dialect('tilde').quote('y'))"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "~y~\n"
+
+
+def test_databricks_is_spark_without_its_setting():
+    spark, databricks = Dialect("spark").record, Dialect("databricks").record
+    assert {key for key in spark if spark[key] != databricks[key]} == {"name", "before_solve"}
+    assert databricks["before_solve"] is None

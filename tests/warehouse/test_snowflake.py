@@ -120,7 +120,7 @@ def test_an_analysis_runs_one_statement_under_our_tag(snowflake, emulator):
     requests = [each for each in emulator.requests[start:] if table in each["sqlText"].lower()]
     [scan] = [each for each in requests if not each.get("describeOnly")]
     assert scan["sqlText"].lower().count(table) == 1
-    assert scan["parameters"] == {"QUERY_TAG": "cuped-sql"}
+    assert scan["parameters"] == {"QUERY_TAG": "cuped-sql", "PYTHON_CONNECTOR_QUERY_RESULT_FORMAT": "ARROW"}
 
 
 def test_a_sessions_own_tag_is_kept(snowflake, emulator):
@@ -134,7 +134,7 @@ def test_a_sessions_own_tag_is_kept(snowflake, emulator):
     emulator.answer = answer
     with connect(snowflake.connection) as warehouse:
         assert warehouse.rows("select 7") == [(7,)]
-        assert not emulator.requests[-1].get("parameters")
+        assert "QUERY_TAG" not in emulator.requests[-1]["parameters"]
 
 
 def test_a_timeout_is_kept_by_the_server_and_by_us(snowflake, emulator):
@@ -165,8 +165,9 @@ def test_a_timeout_is_kept_by_the_server_and_by_us(snowflake, emulator):
         (failure(3001, "42501", "Insufficient privileges to operate on table"), cs.WarehouseError),
         (failure(606, "57P03", "No active warehouse selected in the current session."), cs.WarehouseError),
         (failure(250002, "08003", "Connection is closed"), TransientError),
+        (failure(625, "57014", "The number of waiters for this lock exceeds the limit"), TransientError),
     ],
-    ids=["name", "database", "privilege", "warehouse", "connection"],
+    ids=["name", "database", "privilege", "warehouse", "connection", "lock"],
 )
 def test_whose_fault_an_error_is(snowflake, emulator, reply, kind):
     emulator.answer = lambda sent: reply if sent["sqlText"] == "select 7" else None
@@ -227,6 +228,40 @@ def test_a_server_that_is_not_there_is_worth_a_retry(snowflake, emulator, monkey
     monkeypatch.setenv("SNOWFLAKE_CONNECTIONS", emulator.profile(port=free_port(), login_timeout=1))
     with pytest.raises(TransientError, match="Cannot connect"):
         cs.analyze(experiment("units"), snowflake.url)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_retried"),
+    [
+        ("OperationalError", True),
+        ("ServiceUnavailableError", True),
+        ("BadGatewayError", True),
+        ("DatabaseError", False),
+        ("ForbiddenError", False),
+        ("NonRetryableTlsError", False),
+    ],
+)
+def test_a_failed_login_is_sorted_by_its_class(snowflake, emulator, monkeypatch, name, is_retried):
+    from snowflake import connector
+
+    def refuse(**_):
+        raise getattr(connector.errors, name)(msg="No login", errno=250001, sqlstate="08001")
+
+    monkeypatch.setattr(connector, "connect", refuse)
+    with pytest.raises(cs.WarehouseError, match="Cannot connect") as error:
+        cs.analyze(experiment("units"), snowflake.url)
+    assert isinstance(error.value, TransientError) == is_retried
+
+
+def test_a_first_run_lists_no_tables_and_a_mistyped_name_outlasts_a_long_list(snowflake, emulator):
+    too_long = failure(90030, "22000", "Information schema query returned too much data.")
+    spec = experiment(snowflake.load(T), name="a", output={"table": snowflake.new_name()})
+    start = len(emulator.requests)
+    cs.run(spec, snowflake.connection)
+    assert not [sql for sql in snowflake.sent(start) if "information_schema" in sql]
+    emulator.answer = lambda sent: "information_schema" in sent["sqlText"] and too_long
+    with pytest.raises(cs.SpecError, match='cannot read "untis"'):
+        cs.analyze(experiment("untis"), snowflake.connection)
 
 
 def test_a_scratch_schema_is_removed_with_all_that_was_made(snowflake, emulator):

@@ -113,6 +113,12 @@ def test_writing_is_refused_with_the_reason(spark):
     assert not spark.connection.catalog.tableExists(output)
 
 
+def test_an_older_pyspark_is_refused_by_name(spark, monkeypatch):
+    monkeypatch.setattr("pyspark.__version__", "3.5.2")
+    with pytest.raises(cs.WarehouseError, match=r"PySpark 3\.5\.2.*4\.0 or later"):
+        cs.analyze(experiment("units"), spark.connection)
+
+
 def test_spark_connect(local_spark):
     table = local_spark.load(T)
     assert_row(cs.analyze(experiment(table), local_spark.url).to_dicts()[0], **AS_T)

@@ -12,4 +12,7 @@ def model(dbt, session):
         metrics={"revenue": cs.Metric(covariates=["pre_revenue", {"category": "country"}])},
         estimator="lin",
     )
-    return cs.from_moments(experiment, dbt.ref("checkout_moments").fetchall()).to_arrow()
+    rows = dbt.ref("checkout_moments").fetchall()
+    if not rows:  # as under dbt build --empty. At any other time, the tests on checkout_units have failed.
+        return cs.Results(experiment, [], []).to_arrow()
+    return cs.from_moments(experiment, rows).to_arrow()

@@ -42,7 +42,7 @@
   {% endif %}
   {% for kind, names in {
     'integer': 'tinyint smallint integer int bigint hugeint utinyint usmallint uinteger ubigint uhugeint',
-    'number': 'real float double decimal numeric number',
+    'number': 'real float double decimal numeric number decfloat',
     'boolean': 'boolean',
     'text': 'text varchar character char string',
     'date': 'date',
@@ -94,4 +94,10 @@
 {% macro _id_column(d, input, place, value) %}
   {% set column = cuped_sql._key_column(d, input, place, value) %}
   {% do return(dict(column, sql=cuped_sql._id_key(d, column))) %}
+{% endmacro %}
+
+
+{#- Ends a test's `where`. Under --empty there are no rows to test, which at any other time is a failure. -#}
+{% macro _unless_empty_run() %}
+  {% do return(' and 1 = 0' if flags.EMPTY else '') %}
 {% endmacro %}

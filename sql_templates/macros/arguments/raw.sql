@@ -149,7 +149,8 @@
       {% do return(raw) %}
     {% endif %}
   {% endfor %}
-  {% do return(cuped_sql._surveyed(d, raw, cuped_sql._rows, exceptions.warn)) %}
+  {% set is_table = config is defined and config.get('materialized') in ['table', 'incremental'] %}
+  {% do return(cuped_sql._surveyed(d, raw, cuped_sql._rows, exceptions.warn, runs_now=is_table and is_building)) %}
 {% endmacro %}
 
 
@@ -160,13 +161,14 @@
 {% endmacro %}
 
 
-{#- The first day is not kept: a view must follow its tables, and show an assignment with no unit as a row. -#}
-{% macro _surveyed(d, raw, run, warn) %}
+{#- The first day, as a constant, lets an engine prune the events. It is kept only for a query that `runs_now`, since
+    a view must follow its tables, and only if no assignment lacks a unit or a time, since that must show as a row. -#}
+{% macro _surveyed(d, raw, run, warn, runs_now=false) %}
   {% set timed, assigned = cuped_sql._survey_times(d, raw, run, cuped_sql._refuse) %}
   {% if assigned.first is none %}{% do return(raw) %}{% endif %}
   {% set surveyed, notes = cuped_sql._survey_events(d, timed, assigned, run, cuped_sql._refuse) %}
   {% for code, values in notes %}{% do warn('cuped_sql: ' ~ cuped_sql._sentence(code, values) ~ ' [' ~ code ~ ']') %}{% endfor %}
-  {% do return(dict(surveyed, first_day=none)) %}
+  {% do return(surveyed if runs_now and not (assigned.no_unit or assigned.no_time) else dict(surveyed, first_day=none)) %}
 {% endmacro %}
 
 

@@ -9,7 +9,8 @@
 {%- set least_df, cancelled, margin, typical_error = '1e-6', '1e-13', '1e3', '1e-9' %}
 {%- set least_doubt, most_doubt = cuped_sql._float_literal(d, 0.01), cuped_sql._float_literal(d, 0.36) %}
 {#- Past these, a scaled variance or the square of a standard error would underflow or overflow. #}
-{%- set least_variance, least_error, most_error = d.number.format('1e-100'), d.number.format('1e-150'), d.number.format('1e154') %}
+{%- set least_variance = cuped_sql._float_literal(d, '1e-100') %}
+{%- set least_error, most_error = cuped_sql._float_literal(d, '1e-150'), cuped_sql._float_literal(d, '1e154') %}
 {%- set sides = {'t': 'target', 'c': 'control_arm'} %}
 {%- set size = shape.size %}
 {#- These are sums of fractions, whose last bits vary from row to row, so nothing may group by them. #}

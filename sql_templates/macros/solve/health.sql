@@ -33,7 +33,7 @@ cuped_totals as {{ d.step_hint }}(
     {{ total.format('case when numbers >= {0} then n - count_{0} else 0 end'.format(j)) }} as nulls_{{ j }},
   {%- endfor %}
     min(case when not counted then null
-      {%- for j in shape.numbers %} when not product_{{ j }}_{{ j }} < {{ d.number.format('1e300') }} then {{ j }}{% endfor %} end) {{ whole }} as wild,
+      {%- for j in shape.numbers %} when not product_{{ j }}_{{ j }} < {{ cuped_sql._float_literal(d, '1e300') }} then {{ j }}{% endfor %} end) {{ whole }} as wild,
   {%- for alias, test in {'unassigned': 'switched = 0', 'in_two': 'switched > 0'}.items() %}
     sum(case when segment = 'all' and variant is null and {{ test }} then n_rows else 0 end) {{ whole }} as {{ alias }},
   {%- endfor %}

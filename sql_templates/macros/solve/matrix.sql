@@ -169,7 +169,7 @@ cuped_scatter as {{ d.step_hint }}(
   {%- if shape.floored %}
     {#- Cubes that have overflowed count as extreme skew. #}
     case
-      when not abs(cubes) < {{ d.number.format('1e308') }} then 1e9
+      when not abs(cubes) < {{ cuped_sql._float_literal(d, '1e308') }} then 1e9
       when power(abs(cubes), 1e0 / 3) > {{ cuped_sql._float_literal(d, 1e-60) }} * scale then cubes / scale / scale / scale
       else 0
     end as cubes,
