@@ -158,20 +158,26 @@ class Postgres(Warehouse):
     def _undone(self) -> Iterator[None]:
         """A savepoint that is rolled back, so that a failure inside aborts no more."""
         record, outer, name = self.dialect.record, self._savepoint, f"cuped_{self._depth}"
-        self._pending.append(record["savepoint"].format(name))
+        opening = record["savepoint"].format(name)
+        self._pending.append(opening)
         self._savepoint = name
         self._depth += 1
         try:
             yield
         finally:
             self._depth -= 1
-            self._pending += [record["undo"].format(name), record["release"].format(name)]
+            if opening in self._pending:  # nothing was sent
+                del self._pending[self._pending.index(opening) :]
+            else:
+                self._pending = [record["undo"].format(name), record["release"].format(name)]
             self._savepoint = outer
 
     def _send_pending(self) -> None:
         statements, self._pending = self._pending, []
         if statements:
+            savepoint, self._savepoint = self._savepoint, None  # it may be among those that fail
             self._run(lambda sql: self._execute(sql).close(), "; ".join(statements))
+            self._savepoint = savepoint
 
     def _cancel(self) -> None:
         """pg8000 has neither method. The server keeps the timeout there."""

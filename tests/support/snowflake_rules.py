@@ -29,6 +29,8 @@ TOKEN = re.compile(
     r"""--[^\n]*|/\*.*?\*/|'(?:[^'\\]|\\.|'')*'|"(?:[^"]|"")*"|\d[\d.]*(?:e[+-]?\d+)?|[\w$]+|::|[<>=!]+|\S""",
     re.S | re.I,
 )
+# user-guide/querying-subqueries: of these, only `where` takes a subquery that is not scalar.
+CLAUSES = ("select", "from", "on", "where", "group", "having", "order")
 PREDICATES = {"=", "<", ">", "<=", ">=", "<>", "is", "and", "or", "not", "in", "like", "true", "false"}
 
 
@@ -53,7 +55,7 @@ def faults(sql, quoted=(), booleans=()):
     """
     found = ["over 1 MB of text"] if len(sql.encode()) > 1e6 else []
 
-    def walk(tokens, before=None):
+    def walk(tokens, before=None, clause=None):
         if before == "cast":
             cut = len(tokens) - tokens[::-1].index("as")
             tokens, kind = tokens[: cut - 1], " ".join(each for each in tokens[cut:] if isinstance(each, str))
@@ -63,10 +65,14 @@ def faults(sql, quoted=(), booleans=()):
                 found.append("a cast from boolean to float")
         for at, token in enumerate(tokens):
             last, following = tokens[at - 1] if at else None, tokens[at + 1] if at + 1 < len(tokens) else None
+            clause = token if token in CLAUSES else clause
+            is_query = isinstance(token, list) and token[:1] in (["select"], ["with"])
+            if is_query and last in ("exists", "in", "any") and clause != "where":
+                found.append(f"an {last} subquery outside where")
             if token == "row_number" and "order" not in tokens[at + 3]:
                 found.append("row_number with no order")
             if isinstance(token, list):
-                walk(token, last)
+                walk(token, last, clause)
                 if tokens[0] == "values" and any(re.fullmatch(r"[\d.]+e.*", str(each)) for each in token):
                     found.append("a fixed-point constant with an exponent in VALUES")
             elif token[0] == '"':

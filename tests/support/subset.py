@@ -42,6 +42,8 @@ SUBSET = """
     sources/events/test_shapes.py::test_a_quantile_over_events[]
     sources/events/test_who.py::test_a_unit_that_fails_the_where_*[country-python]
     sources/events/test_who.py::test_a_trigger_that_depends_on_the_variant_*[True-trigger]
+    sources/events/test_who.py::test_only_the_rows_of_this_experiment_are_read[python]
+    stats/test_strata.py::test_a_schedule_sums_pearson_over_its_periods[]
     sources/events/test_who.py::test_attributes_with_ids_spelt_another_way_are_refused[python]
     readout/test_guardrails.py::test_a_rare_failure_is_held_to_the_score_test[1]
     stats/test_ratios.py::test_the_buyers_set_the_degrees_of_freedom[[]]

@@ -15,10 +15,10 @@ from tests.support.postgres import pgbouncer
 
 SESSIONS = 3
 LEFT_BEHIND = """
-    select (select count(*) from pg_prepared_statements where statement not like '%pg_locks%'),
+    select (select count(*) from pg_prepared_statements),
       (select count(*) from pg_locks where locktype = 'advisory'),
       (select count(*) from pg_class where relnamespace = pg_my_temp_schema()),
-      (select string_agg(name, ',') from pg_settings where setting <> reset_val)
+      (select array_agg(name || '=' || setting order by name) from pg_settings where name !~ '^plpgsql')
 """
 
 
@@ -40,8 +40,9 @@ def in_every_session(engine, sql):
 def pooled(pooler):
     """Every session is open before the test, and as good as new after it."""
     assert len(set(in_every_session(pooler, "select pg_backend_pid()"))) == SESSIONS
+    settings = in_every_session(pooler, LEFT_BEHIND)[0][-1]
     yield pooler
-    assert in_every_session(pooler, LEFT_BEHIND) == [(0, 0, 0, None)] * SESSIONS
+    assert in_every_session(pooler, LEFT_BEHIND) == [(0, 0, 0, settings)] * SESSIONS
 
 
 @pytest.mark.usefixtures("folder", "short_waits")

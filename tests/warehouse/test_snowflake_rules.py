@@ -17,6 +17,7 @@ from tests.support.snowflake_rules import faults, parse_errors
         ("select cast(a as timestamp) from t", "a cast to timestamp"),
         ("select 1 as sample", "the reserved word sample as a name"),
         ("select 1 + isnan(a) from t", "the function isnan"),
+        ("select case when a in (select b from u) then 1 end from t", "an in subquery outside where"),
         ("select row_number() over () from t", "row_number with no order"),
         (
             "select * from (values (3.4e-18), (115898.73))",
@@ -41,8 +42,11 @@ def test_the_dbt_queries_with_every_option(emulator):
     names = "variant id country x y n cuped_switched cuped_assigned_on cuped_due_y cuped_stalled_y"
     source = described("units", names.upper().split())
     options = {"unit": "id", "segments": ["country"], "allocation": {"control": 1, "0": 1, "true": 1}}
-    options["metrics"] = {"y": {"per": "n", "winsorize": 0.9, "missing": "drop"}}
-    plain = dialect.read_sql_spec(source, SPEC | {"se_type": "classical", "metrics": {"y": {}}})
+    options["metrics"] = {"y": {"per": "n", "winsorize": 0.9, "missing": "drop", "role": "primary"}}
+    options["prior"] = {"sd": 0.5}
+    plain = dialect.read_sql_spec(
+        source, SPEC | {"se_type": "classical", "metrics": {"y": {"covariates": ["x"]}}}
+    )
     for sql in (
         dialect.results_query(*dialect.read_sql_spec(source, SPEC | options | {"correction": "bh"})),
         dialect.failed_checks_query(*plain, "srm_p_value", 0.001),

@@ -87,6 +87,16 @@ def test_staging_keeps_its_snapshot_and_then_drops_its_tables(writer):
             warehouse.columns("select * from stage")
 
 
+def test_a_callers_transaction_outlasts_blocks_that_were_opened_after_a_failure(postgres):
+    with postgres_connection(postgres, "used") as connection:
+        with connect(connection) as warehouse, warehouse.reading():
+            with pytest.raises(cs.WarehouseError, match="division"):
+                warehouse.rows("select 1 / 0")
+            with pytest.raises(cs.WarehouseError, match="aborted"), warehouse.reading():
+                warehouse.columns("select 1")
+        assert connection.exec_driver_sql("select 1").scalar() == 1
+
+
 def test_a_stage_can_be_made_read_only(postgres):
     table = postgres.load(T)
     with connect(postgres.connection) as warehouse, warehouse.staging():
