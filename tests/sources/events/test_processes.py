@@ -9,6 +9,7 @@ import pytest
 
 import cuped_sql as cs
 from cuped_sql.sources import events
+from cuped_sql.warehouse import connect
 from tests.jobs import child
 from tests.jobs.made import DuckFile
 from tests.sources.events.logs import AS_OF, assert_same
@@ -63,7 +64,6 @@ def test_threads_that_race_on_duckdb(duck):
 def test_rows_that_change_between_statements_under_read_committed(postgres, monkeypatch):
     shop = Shop(postgres)
     spec, opened = shop.spec({"columns": FEW}), events._units
-    connection = postgres.connection.execution_options(isolation_level="AUTOCOMMIT")
 
     @contextmanager
     def after(change):
@@ -76,6 +76,7 @@ def test_rows_that_change_between_statements_under_read_committed(postgres, monk
             yield
 
     for change in lambda: shop.change("a refund"), lambda: postgres.run(f"delete from {shop.state}"):
-        with after(change):
-            found = refreshed(spec, connection, AS_OF)
+        with after(change), connect(postgres.connection) as warehouse:
+            warehouse.dialect.record["snapshot"] = "set transaction read only"  # as where there is none
+            found = refreshed(spec, warehouse, AS_OF)
         assert_same(found, cs.analyze(spec, postgres.connection, AS_OF), but=())
