@@ -4,7 +4,7 @@ import logging
 from contextlib import ExitStack, closing
 from typing import Any
 
-from cuped_sql.warehouse import is_instance
+from cuped_sql.warehouse import Warehouse, is_instance
 from cuped_sql.warehouse.render import Dialect
 
 log = logging.getLogger("cuped_sql")
@@ -16,7 +16,7 @@ def one_for_each_thread(target: Any, threads: int, stack: ExitStack) -> list[Any
         return [target]
     pool = getattr(target, "pool", None)
     has_one_connection = is_instance(pool, "sqlalchemy.pool", "StaticPool", "SingletonThreadPool")
-    if has_one_connection or is_instance(target, "sqlalchemy", "Connection"):
+    if has_one_connection or isinstance(target, Warehouse) or is_instance(target, "sqlalchemy", "Connection"):
         log.warning("threads: one connection serves one thread. Give a URL, or an Engine with a pool.")
         return [target]
     if not is_instance(target, "duckdb", "DuckDBPyConnection"):

@@ -8,6 +8,7 @@ import pytest
 
 import cuped_sql as cs
 from cuped_sql.sources import events
+from cuped_sql.warehouse import connect
 from tests.jobs import child
 from tests.jobs.made import DuckFile
 from tests.sources.events.logs import AS_OF, assert_same
@@ -65,7 +66,7 @@ def test_threads_that_race_on_duckdb(duck):
     assert_each_day_is_stored_once(shop)
 
 
-def test_a_run_reads_one_snapshot_even_on_a_connection_that_autocommits(postgres, monkeypatch):
+def test_a_stage_holds_its_units_even_on_an_engine_with_no_snapshots(postgres, monkeypatch):
     shop = Shop(postgres)
     team, opened = shop.team({"state": None}), events._units
     wanted = [cs.analyze(spec, postgres.connection, AS_OF) for spec in team]
@@ -75,6 +76,7 @@ def test_a_run_reads_one_snapshot_even_on_a_connection_that_autocommits(postgres
         return opened(*arguments)
 
     monkeypatch.setattr(events, "_units", late)
-    connection = postgres.connection.execution_options(isolation_level="AUTOCOMMIT")
-    for found, before in zip(cs.run(team, connection, as_of=AS_OF).results, wanted, strict=True):
-        assert_same(found, before, but=())
+    with connect(postgres.connection) as warehouse:
+        warehouse.dialect.record["writable_snapshot"] = "set transaction isolation level read committed"
+        for found, before in zip(cs.run(team, warehouse, as_of=AS_OF).results, wanted, strict=True):
+            assert_same(found, before, but=())
