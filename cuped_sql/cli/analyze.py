@@ -11,8 +11,9 @@ import click
 
 from cuped_sql.cli import console
 from cuped_sql.spec.experiment import CORRECTIONS, ESTIMATORS, SE_TYPES, Experiment
+from cuped_sql.spec.files import FILE_OPTIONS, SPELLINGS
 from cuped_sql.spec.metric import MISSING
-from cuped_sql.spec.sources import ENCODINGS, FILE_OPTIONS, SPELLINGS, is_query
+from cuped_sql.spec.sources import is_query
 
 NAME = r'\s*(?:"(?:[^"]|"")+"|[^=/:,"\s][^=/:,"]*)\s*'
 METRIC = re.compile(rf"(?:({NAME})=)?({NAME})(?:/({NAME}))?(?::({NAME}(?:,{NAME})*)?)?")
@@ -23,6 +24,7 @@ Examples:
   cuped-sql analyze units.csv --variant arm --control A --metric y:pre_y
   cuped-sql analyze units.csv --variant arm --control A --metric revenue \\
     --metric latency --primary revenue --guardrail latency=5% --lower latency
+  cuped-sql analyze old.csv new.csv --variant file_name --control old --metric y
   cuped-sql analyze analytics.units --url postgresql://me@db/shop \\
     --variant arm --control A --unit user_id --allocation A=9,B=1 \\
     --metric basket=spend/orders:pre_spend,pre_orders --segment country
@@ -89,7 +91,7 @@ def _allocation(_context: object, _option: object, texts: tuple[str, ...]) -> di
 
 
 @click.command(epilog=EPILOG, short_help="Analyse a file, table or select, with no spec.")
-@click.argument("source", type=console.PATH)
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=console.PATH)
 @column_option("--variant", required=True, help="The column that holds each unit's variant.")
 @click.option("--control", required=True, metavar="VALUE", help="The variant to compare the others with.")
 @click.option(
@@ -121,19 +123,21 @@ def _allocation(_context: object, _option: object, texts: tuple[str, ...]) -> di
 @click.option("--correction", type=click.Choice(CORRECTIONS), help="[default: holm]")
 @click.option("--planned-units", type=int, help="Where the always-valid interval is tightest.")
 @click.option("--name", help="The experiment's name.")
+@click.option("--sheet", multiple=True, metavar="NAME", help="A workbook's sheet to read. Repeatable.")
 @click.option("--delimiter", metavar="CHAR", help="CSV: what separates fields.  [default: , ; tab or |]")
 @click.option("--skip", type=int, metavar="N", help="CSV: rows above the header.  [default: found]")
-@click.option("--encoding", type=click.Choice(ENCODINGS, case_sensitive=False), help="CSV.  [default: utf-8]")
+@click.option("--encoding", metavar="NAME", help="CSV: such as cp1252 or utf-16.  [default: utf-8]")
 @click.option("--decimal", metavar="CHAR", help="CSV: the decimal mark.  [default: .]")
 @click.option("--thousands", metavar="CHAR", help="CSV: the thousands separator.")
+@click.option("--symbol", "symbols", multiple=True, help="CSV: a sign beside numbers, as $ or %. Repeatable.")
 @click.option("--gap", "gaps", multiple=True, help="CSV: what marks a missing value. Repeatable.")
 @click.option("--spellings", type=click.Choice(SPELLINGS), help="CSV: variants unequal in case or spaces.")
 @console.url_option
 @console.format_option
 @console.html_option
 @console.verbose_option
-def analyze(source: str, url: str | None, form: str, html: Path | None, **keys: Any) -> None:
-    """Analyse SOURCE: a file, table, view or select with one row per unit."""
+def analyze(sources: tuple[str, ...], url: str | None, form: str, html: Path | None, **keys: Any) -> None:
+    """Analyse SOURCE: files, or a table, view or select, with one row per unit."""
     from cuped_sql import analysis
 
     keys["strata"] = keys["strata"] or None
@@ -143,10 +147,12 @@ def analyze(source: str, url: str | None, form: str, html: Path | None, **keys: 
     for given in keys.pop("lower"):
         keys["metrics"][_metric_named(keys["metrics"], given, "--lower")]["better"] = "lower"
     end = keys.pop("end")
+    source = sources[0]
     keys["source"] = {"query": source} if is_query(source) else source
     options = {key: value for key in FILE_OPTIONS if (value := keys.pop(key, None)) not in (None, ())}
-    if options or (not url and os.path.isfile(source)):  # with no warehouse, it can be no table
-        keys["source"] = {"file": source, **options}
+    is_path = not url and os.path.exists(source)  # with no warehouse, it can be no table
+    if options or is_path or len(sources) > 1:
+        keys["source"] = {"file": sources, **options}
     experiment = Experiment.from_dict(keys)
     if end:
         experiment = replace(experiment, source=replace(experiment.source, end=end))

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cuped_sql import limits
 from cuped_sql.errors import Problem, SpecError, nearest, suggestion
 from cuped_sql.spec import rules
+from cuped_sql.spec.files import Files
 from cuped_sql.spec.names import ColumnSpec, names_in
 from cuped_sql.spec.record import REQUIRED, Record, key
 from cuped_sql.spec.rules import COLUMN, TEXT, Rule, expected
@@ -54,10 +55,10 @@ ZONE = TEXT.then(_zone).with_schema(format="time-zone", title="UTC, or a place s
 
 
 @dataclass(frozen=True, kw_only=True)
-class Log(Record):
+class Log(Files):
     """A table of rows with times."""
 
-    exactly_one_of = ("table", "query")
+    exactly_one_of = ("table", "query", "file")
 
     table: str | None = key(TEXT, "A table or view.")
     query: str | None = key(TEXT, "A select, in place of table.")
@@ -82,10 +83,10 @@ class EventLog(Log):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attributes(Record):
+class Attributes(Files):
     """A table with one row per unit."""
 
-    exactly_one_of = ("table", "query")
+    exactly_one_of = ("table", "query", "file")
 
     table: str | None = key(TEXT, "A table or view.")
     query: str | None = key(TEXT, "A select, in place of table.")

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 from cuped_sql import limits
 from cuped_sql.errors import Place, Problem, SpecError, suggestion
+from cuped_sql.spec.files import FILE_NAME
 from cuped_sql.spec.raw import AGGREGATES
-from cuped_sql.spec.sources import FILE_NAME, is_query
+from cuped_sql.spec.sources import is_query
 from cuped_sql.spec.yaml_tree import Fault, Node, Reader, SpecFileError, refusal
 
 NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -215,7 +216,9 @@ def _typed(node: Node, schemas: Sequence[Schema], place: Place) -> Any:
     if (text := node.value) is None:
         return None
     is_shorthand_path = place == ("source",) and FILE_NAME.search(text) and not is_query(text)
-    if is_shorthand_path or (place[0], place[-1]) == ("source", "file"):
+    keys = tuple(key for key in place if isinstance(key, str))  # a path may be one of a list
+    is_listed_path = keys == ("source",) and len(place) > 1
+    if is_shorthand_path or is_listed_path or (keys[0], keys[-1]) == ("source", "file"):
         return _beside(os.path.abspath(node.file), text)
     types = {kind for each in _options(schemas) for kind in _types(each)}
     numeric = bool(types & {"number", "integer"})

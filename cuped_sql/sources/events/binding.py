@@ -8,6 +8,7 @@ from typing import Any, NotRequired, TypedDict
 from cuped_sql.errors import Place, Problem, RejectedError, SpecError, nearest, suggestion
 from cuped_sql.sources.base import Relation, described
 from cuped_sql.sources.columns import Resolver
+from cuped_sql.sources.events.files import file_relation
 from cuped_sql.sources.table import table_relation
 from cuped_sql.spec import ColumnSpec, Experiment, matching
 from cuped_sql.spec.automatic import AUTO
@@ -48,9 +49,16 @@ class _TableResolver(Resolver):
     """Finds columns in one table of assignments, events or attributes."""
 
     def __init__(
-        self, entry: Log | Attributes, place: Place, dialect: Dialect, warehouse: Warehouse | None
+        self,
+        experiment: Experiment,
+        entry: Log | Attributes,
+        place: Place,
+        dialect: Dialect,
+        warehouse: Warehouse | None,
     ) -> None:
         def relation(warehouse: Warehouse | None) -> Relation:
+            if entry.file:
+                return file_relation(experiment, entry, place, dialect, warehouse)
             if entry.table:
                 return table_relation(dialect, warehouse, entry.table, (*place, "table"))
             sql, label = dialect.query_source(entry.query), f"the query of {place[-1]}"
@@ -60,6 +68,8 @@ class _TableResolver(Resolver):
         try:
             super().__init__(dialect, relation(warehouse), warehouse)
         except SpecError as error:  # go on with its names as typed, to find the other tables' faults too
+            if entry.file:  # which is read with or without a warehouse
+                raise
             super().__init__(dialect, relation(None), None)
             self.problems += error.problems
 
@@ -157,7 +167,7 @@ def _events(
         trigger = source.trigger if source.trigger and source.trigger.from_ == name else None
         if not (totals or trigger):
             continue
-        find = _TableResolver(log, ("source", "events", name), dialect, warehouse)
+        find = _TableResolver(experiment, log, ("source", "events", name), dialect, warehouse)
         columns = [
             find.total(source, total) | {"gives": sorted(read[total]), "stays_null": total in unfilled}
             for total in totals
@@ -172,7 +182,7 @@ def bind(experiment: Experiment, dialect: Dialect, warehouse: Warehouse | None, 
     """With no warehouse, names are taken as they are typed and every kind is unknown."""
     source: RawSource = experiment.source
     assert experiment.unit
-    first = _TableResolver(source.assignments, ("source", "assignments"), dialect, warehouse)
+    first = _TableResolver(experiment, source.assignments, ("source", "assignments"), dialect, warehouse)
     known, variant_spec = first.relation.columns, experiment.variant
     if isinstance(variant_spec, str) and known is not None and not nearest(variant_spec, known):
         variant_spec = None  # planning runs before the column exists, and an analysis will ask for it
@@ -190,7 +200,7 @@ def bind(experiment: Experiment, dialect: Dialect, warehouse: Warehouse | None, 
     lacking = [name for name in named if not matching(name, known or ())]
     lacking_in_sql = in_sql - {name.lower() for name in known or ()}
     if (entry := source.attributes) and (entry.where or lacking or lacking_in_sql):
-        tables.append(find := _TableResolver(entry, ("source", "attributes"), dialect, warehouse))
+        tables.append(find := _TableResolver(experiment, entry, ("source", "attributes"), dialect, warehouse))
         attributes = {
             "source": find.relation.sql,
             "unit": find.own_unit(entry.unit or experiment.unit),

@@ -2,15 +2,21 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from cuped_sql import limits
 from cuped_sql.errors import DataError
 from cuped_sql.sources.base import SAMPLE_ROWS, Relation
 from cuped_sql.sources.columns import EACH_ROW
-from cuped_sql.sources.file.layout import EMPTY_ROW, PADDING, exactly, find_layout, refusal
+from cuped_sql.sources.file.layout import PADDING, Layout, layouts
+from cuped_sql.sources.file.parts import ROW_COUNT, Part
+from cuped_sql.sources.file.paths import exactly, refusal
 from cuped_sql.sources.ids import id_like
-from cuped_sql.spec import Experiment, FileSource
+from cuped_sql.spec import Experiment
+from cuped_sql.spec.files import Files
+from cuped_sql.spec.metric import Use
 from cuped_sql.spec.names import folded, matching, names_in
 from cuped_sql.warehouse import Dialect, Warehouse
 
@@ -35,10 +41,10 @@ class TextColumn:
         return "variant" in self.label_roles + self.expression_label_roles
 
 
-def _columns(experiment: Experiment) -> list[TextColumn]:
+def _columns(uses: list[Use]) -> list[TextColumn]:
     columns: dict[str, TextColumn] = {}
     first_spellings: dict[str, str] = {}  # in SQL, Spend and spend are one name
-    for use in experiment.uses():
+    for use in uses:
         if (use.role, use.column) == ("unit", EACH_ROW):
             continue
         label_roles = [] if use.role in ("outcome", "covariate") else [use.role]
@@ -55,78 +61,80 @@ def _columns(experiment: Experiment) -> list[TextColumn]:
     return list(columns.values())
 
 
-class TextFile:
-    """What the macros in files/ are told about a file, or the files of a pattern."""
+class TextFiles:
+    """What the macros in files/ are told about the files of one source."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        self.experiment = experiment
-        self.source: FileSource = experiment.source
-        self.columns = _columns(experiment)
-        self.gaps = ("", *(GAPS if self.source.gaps is None else self.source.gaps))
+    def __init__(
+        self, experiment: Experiment, spec: Files, uses: list[Use], types: Mapping[str, str]
+    ) -> None:
+        self.experiment, self.spec, self.columns = experiment, spec, _columns(uses)
+        self.types = {**types, **{folded(name): "text" for name in spec.text or ()}}
+        self.gaps = ("", *(GAPS if spec.gaps is None else spec.gaps))
         variants = [str(experiment.control), *(name for each in experiment.weights for name in each)]
         self.variants = {folded(name): name for name in variants}
         self.known_variants = list(self.variants)  # and then those of the first rows
+        self.is_long = False
         self.shows_point: bool | None = None  # to be the decimal mark; None leaves that for the query to find
 
-    def inspect(self, warehouse: Warehouse, pattern: str, files: list[str]) -> Relation:
-        dialect, names = warehouse.dialect, [column.name for column in self.columns]
-        groups = defaultdict(list)  # one reader for all files of a layout, but each title is checked alone
-        for file in files:
-            if layout := find_layout(warehouse, file, self.source, names):
-                groups[layout, file if layout.skip else None].append(file)
-        if not groups:
-            raise DataError(f"source: {self.source.file} is empty. It needs a header and rows.")
-        header = [name for layout, _ in groups for name in layout.header if name]
-        known = set(map(folded, header))
-        self.columns = [column for column in self.columns if folded(column.name) in known]
-        ids = [
-            name
-            for name in id_like(self.experiment, dict.fromkeys(header))
-            if all(len(matching(name, layout.header)) == 1 for layout, _ in groups)
-        ]
-        self.columns += [
-            TextColumn(name, f"cuped_id_{at}", label_roles=["unit"]) for at, name in enumerate(ids)
-        ]
-        named = {folded(column.name) for column in self.columns}
-        self.columns += [  # what units of raw tables carry, typed as an expression's columns are
-            TextColumn(name, f"cuped_marker_{at}", expression_type="text")
-            for at, name in enumerate(dict.fromkeys(map(folded, header)))
-            if name.startswith("cuped_") and name not in named
-        ]
-        parts = []
-        for (layout, _), members in groups.items():
-            positions = [(column, layout.position(column.name, members[0])) for column in self.columns]
-            parts.append(([pattern] if members == files else list(map(exactly, members)), layout, positions))
-        text = dialect.csv_text(self, parts, PADDING, EMPTY_ROW)
+    def inspect(self, reader: Warehouse, patterns: list[str], files: list[str]) -> Relation:
+        dialect, names = reader.dialect, [column.name for column in self.columns]
+        parts = [each for file in files for each in layouts(reader, file, self.spec, names)]
+        if not parts:
+            raise DataError(f"source: {self.spec.label} is empty. It needs a header and rows.")
+        known = [name for part, layout in parts for name in (*layout.header, *part.constants) if name]
+        self.columns = [column for column in self.columns if matching(column.name, known)]
+        ids = self._add_unnamed([layout for _, layout in parts])
+        groups = self._groups(parts, patterns, files)
+        text = dialect.file_text(self, groups, PADDING, ROW_COUNT)
 
-        [[self.shows_point, is_long, *head]] = warehouse.rows(dialect.csv_head_query(self, text))
+        [[self.shows_point, self.is_long, *head]] = reader.rows(dialect.csv_head_query(self, text))
         for column, values in zip(self.columns, head, strict=True):
-            counts = Counter(value.strip(" ") for value in values or ())
+            counts = Counter(value.strip(" ") for value in values or () if value is not None)
             column.common_values = [value for value, count in counts.items() if count >= COMMON_ROWS]
             if column.is_variant:
                 self.known_variants += [value.lower() for value, _ in counts.most_common(limits.VARIANTS)]
             if len(counts.keys() - self.gaps) > 1 and not any(map(NUMBER_LIKE.search, counts)):
                 column.is_number = False  # the plan then says that it holds text
-        text = dialect.csv_text(self, parts, PADDING, EMPTY_ROW)  # which now knows more variants
-        as_text = self.source.text or ()
-        untyped = [each for each in self.columns if each.expression_type and not matching(each.name, as_text)]
-        if untyped:
-            types = {row[0]: row[1] for row in warehouse.rows(dialect.csv_types_query(self, text, untyped))}
-            for column in untyped:
-                column.expression_type = types.get(column.alias, "bigint")  # a column of gaps has no row
+        text = dialect.file_text(self, groups, PADDING, ROW_COUNT)  # which now knows more variants
+
+        in_expressions = [each for each in self.columns if each.expression_type]
+        untyped = [each for each in in_expressions if folded(each.name) not in self.types]
+        rows = reader.rows(dialect.csv_types_query(self, text, untyped)) if untyped else ()
+        found = {row[0]: row[1] for row in rows}
+        for column in in_expressions:  # a column of gaps has no row
+            column.expression_type = self.types.get(folded(column.name)) or found.get(column.alias, "bigint")
         relation = self._relation(dialect, text)
-        return replace(
-            relation,
-            columns=dict.fromkeys(header, "text"),
-            sample=dialect.head_source(relation.sql, SAMPLE_ROWS) if is_long else None,
-            ids=ids,
-            doubts_spellings=not self.source.spellings,
-        )
+        sample = dialect.head_source(relation.sql, SAMPLE_ROWS) if self.is_long else None
+        relation = replace(relation, columns=dict.fromkeys(known, "text"), sample=sample, ids=ids)
+        return replace(relation, doubts_spellings=not self.spec.spellings)
+
+    def _add_unnamed(self, found: list[Layout]) -> list[str]:
+        """Reads what units of raw tables carry, and the columns that look like ids. Gives the latter."""
+        header = dict.fromkeys(name for layout in found for name in layout.header)
+        ids = id_like(self.experiment, header)
+        ids = [name for name in ids if all(len(matching(name, layout.header)) == 1 for layout in found)]
+        for name in ids:
+            self.columns.append(TextColumn(name, f"cuped_id_{len(self.columns)}", label_roles=["unit"]))
+        for name in map(folded, header):
+            if name.startswith("cuped_") and not matching(name, [column.name for column in self.columns]):
+                self.columns.append(TextColumn(name, f"cuped_{len(self.columns)}", expression_type="text"))
+        return ids
+
+    def _groups(self, parts: list[tuple[Part, Layout]], patterns: list[str], files: list[str]) -> list[Any]:
+        """Parts that are alike share one scan, but each title is checked alone."""
+        groups = defaultdict(list)
+        for part, layout in parts:
+            places = tuple(layout.place(column.name, part) for column in self.columns)
+            titled = part.name if layout.skip else None
+            groups[layout, places, part.encoding, part.may_span_lines, titled].append(part.path)
+        return [
+            (patterns if paths == files else [*map(exactly, paths)], *key) for key, paths in groups.items()
+        ]
 
     def absent(self, dialect: Dialect) -> Relation:
         """A file that is not here has to have its header on the first line, or where `skip` says."""
         if any(column.expression_type for column in self.columns):
-            raise refusal(f'no file matches "{self.source.file}" here, and {{sql: ...}} needs its types.')
+            raise refusal(f'no file matches "{self.spec.label}" here, and {{sql: ...}} needs its types.')
         return self._relation(dialect, dialect.absent_csv_text(self))
 
     def _relation(self, dialect: Dialect, text: str) -> Relation:
@@ -134,4 +142,4 @@ class TextFile:
         numbers = {each.name: f"{each.alias}_number" for each in self.columns if each.is_number}
         typed = [dialect.quote(each.name) for each in self.columns if each.expression_type]
         sql, parsed = dialect.csv_source(self, text), [*labels.values(), *numbers.values(), *typed]
-        return Relation(sql, self.source.file, stored=True, labels=labels, numbers=numbers, parsed=parsed)
+        return Relation(sql, self.spec.label, stored=True, labels=labels, numbers=numbers, parsed=parsed)

@@ -25,13 +25,25 @@
 list_contains({{ cuped_sql._text_list(d, words) }}, {{ text }})
 {%- endmacro %}
 
+{% macro _when_totals(d, cell, variants) -%}
+{%- set totals = ['total', 'totals', 'total:', 'grand total', 'subtotal', 'sum', 'summe', 'gesamt', 'totale', 'totaal'] -%}
+when {{ cuped_sql._is_listed(d, 'lower(trim(' ~ cell ~ '))', totals | reject('in', variants) | list) }}
+        then error('cuped-sql: "' || {{ cell }} || '" looks like a row of totals. Remove the row, or name it in allocation if it is a variant.')
+{%- endmacro %}
+
+{#- A cell without the sign that stands before or after its number. -#}
+{% macro _without_symbol(d, file, cell) -%}
+{%- set symbol = '(?:\\Q' ~ (file.spec.symbols or []) | join('\\E|\\Q') ~ '\\E)' %}
+{%- set pattern = cuped_sql._literal(d, '^\\pZ*([+-]?)' ~ symbol ~ '\\pZ*|\\pZ*' ~ symbol ~ '\\pZ*$') -%}
+{{ "regexp_replace({}, {}, '\\1')".format(cell, pattern) if file.spec.symbols else cell }}
+{%- endmacro %}
+
 {#- Of the default gaps, NA is also Namibia and North America, and one that the spec names is a variant.
     A common value skips the slow tests, and is no row of totals. -#}
 {% macro _as_label(d, file, column, roles) -%}
 {%- set real = file.variants.values() if 'variant' in roles else [] if 'unit' in roles or 'cluster' in roles else ['NA'] %}
-{%- set gaps = file.gaps | reject('in', real) | list if file.source.gaps is none else file.gaps %}
-{%- set spellings = file.source.spellings if 'variant' in roles else none %}
-{%- set totals = ['total', 'totals', 'total:', 'grand total', 'subtotal', 'sum', 'summe', 'gesamt', 'totale', 'totaal'] %}
+{%- set gaps = file.gaps | reject('in', real) | list if file.spec.gaps is none else file.gaps %}
+{%- set spellings = file.spec.spellings if 'variant' in roles else none %}
 {%- set cell, trimmed = column.alias, 'trim(' ~ column.alias ~ ')' %}
 {%- set folded = "trim(regexp_replace(lower(" ~ cell ~ "), '[\\s\\pZ]+', ' ', 'g'))" -%}
 case
@@ -44,15 +56,14 @@ case
   {%- endfor %}
   {%- if 'variant' in roles %}
     {%- set known = file.variants | list + column.common_values | map('lower') | list %}
-      when {{ cuped_sql._is_listed(d, 'lower(' ~ trimmed ~ ')', totals | reject('in', known) | list) }}
-        then error('cuped-sql: "' || {{ cell }} || '" looks like a row of totals. Remove the row, or name it in allocation if it is a variant.')
+      {{ cuped_sql._when_totals(d, cell, known) }}
   {%- endif %}
       else {{ {'merge': folded, 'keep': cell}.get(spellings, trimmed) }} end
 {%- endmacro %}
 
 {#- A separator goes only where it groups digits, and under a decimal comma a point is no number. -#}
-{% macro _try_number(d, file, text) %}
-  {% set source = file.source %}
+{% macro _try_number(d, file, cell) %}
+  {% set source, text = file.spec, cuped_sql._without_symbol(d, file, cell) %}
   {% if source.thousands %}
     {% set mark = '\\pZ' if source.thousands == ' ' else '[' ~ source.thousands ~ ']' %}
     {% set grouped = '\\s*[+-]?[1-9]\\d{0,2}(' ~ mark ~ '\\d{2,3})*' ~ mark ~ '\\d{3}([' ~ (source.decimal or '.') ~ ']\\d*)?\\s*' %}
@@ -60,7 +71,8 @@ case
       text, cuped_sql._literal(d, grouped), cuped_sql._literal(d, mark)) %}
   {% endif %}
   {% if source.decimal == ',' %}{% set text = "translate(" ~ text ~ ", ',.', '.,')" %}{% endif %}
-  {% do return('try_cast(' ~ text ~ ' as double)') %}
+  {% set percent = " / if(contains(" ~ cell ~ ", '%'), 100, 1)" if '%' in (source.symbols or ()) else '' %}
+  {% do return('(try_cast(' ~ text ~ ' as double)' ~ percent ~ ')') %}
 {% endmacro %}
 
 {% macro _try_type(d, file, text, type) -%}
@@ -69,7 +81,7 @@ case
 {%- elif type == 'boolean' -%}
   case lower({{ text }}) when 'on' then true when 'off' then false else try_cast({{ text }} as boolean) end
 {%- elif type == 'date_format' -%}
-  {%- set format = file.source.date_format -%}
+  {%- set format = file.spec.date_format -%}
   try_strptime({{ text }}, {{ cuped_sql._literal(d, format) }}){{ '::date' if '%H' not in format and '%M' not in format }}
 {%- else -%}
   case when regexp_matches({{ text }}, '{{ '^-?\\d+$' if type == 'bigint' else '^\\d{4}' }}') then try_cast({{ text }} as {{ type }}) end
@@ -77,8 +89,8 @@ case
 {%- endmacro %}
 
 {#- Whether the point may be a thousands separator, as in 1.250. -#}
-{% macro _is_ambiguous(cell) -%}
-regexp_full_match({{ cell }}, '\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*')
+{% macro _is_ambiguous(d, file, cell) -%}
+regexp_full_match({{ cuped_sql._without_symbol(d, file, cell) }}, '\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*')
 {%- endmacro %}
 
 {#- A value of that type, NULL for a gap, or an error. DuckDB casts a clean number once only if that is the first test. -#}
@@ -88,18 +100,18 @@ regexp_full_match({{ cell }}, '\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*')
 {%- set converted = cuped_sql._try_type(d, file, text, type) %}
 {%- set expected = {
   'double': 'a finite, plain number. For a decimal comma, set decimal: "," (--decimal); for a thousands separator, '
-    ~ 'set thousands (--thousands). Remove a currency or % sign',
+    ~ 'set thousands (--thousands). For a currency or % sign, list it in symbols (--symbol), as in --symbol \'$\' or --symbol %',
   'bigint': 'a whole number, as all were when this SQL was written. Write it again',
   'boolean': 'true or false. Correct it',
 }.get(type, 'a date with the year first or in the date_format. Set date_format, such as "%d/%m/%Y", or list the column in text') -%}
 case
-  {%- if file.source.gaps %} when {{ cuped_sql._is_listed(d, text, file.gaps) }} then null{% endif %}
+  {%- if file.spec.gaps %} when {{ cuped_sql._is_listed(d, text, file.gaps) }} then null{% endif %}
   {%- if type == 'double' %}
     {%- set number = cuped_sql._try_number(d, file, cell) %}
-    {%- if file.source.decimal or file.source.thousands or file.shows_point %} when isfinite({{ number }}) then {{ number }}
+    {%- if file.spec.decimal or file.spec.thousands or file.shows_point %} when isfinite({{ number }}) then {{ number }}
     {%- else %} when isfinite({{ number }})
         and ({{ 'shows_point or ' if file.shows_point is none }}strlen({{ cell }}) < 5 or not contains({{ cell }}, '.')) then {{ number }}
-      when {{ cuped_sql._is_ambiguous(text) }} then error({{ holds }} || '", whose point may be a decimal mark or a '
+      when {{ cuped_sql._is_ambiguous(d, file, text) }} then error({{ holds }} || '", whose point may be a decimal mark or a '
         || 'thousands separator. Set decimal: "." (--decimal) or thousands: "." (--thousands).')
     {%- endif %}
   {%- endif %}
@@ -116,7 +128,7 @@ case
 select
   bool_or(len([
     cell for cell in cast([{{ numbers | join(', ', 'alias') }}] as varchar[])
-    if regexp_full_match(cell, '\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*') and not {{ cuped_sql._is_ambiguous('cell') }}
+    if regexp_full_match({{ cuped_sql._without_symbol(d, file, 'cell') }}, '\s*[+-]?\d*\.\d+([eE][+-]?\d+)?\s*') and not {{ cuped_sql._is_ambiguous(d, file, 'cell') }}
   ]) > 0) is true as shows_point,
   count(*) = 1000, list(columns(*))
 from (from ({{ text }}) limit 1000)
@@ -147,7 +159,7 @@ from (
       when regexp_full_match(value, '0\d+|-?\d{19,}') then 'code'
       when {{ number }} is not null then 'double'
       when {{ cuped_sql._try_type(d, file, 'value', 'boolean') }} is not null then 'boolean'
-  {%- if file.source.date_format %}
+  {%- if file.spec.date_format %}
       when {{ cuped_sql._try_type(d, file, 'value', 'date_format') }} is not null then 'date_format'
   {%- endif %}
       when regexp_full_match(value, '\d{4}[-/]\d\d?[-/]\d\d?[ T][\d:.]+ ?(Z|UTC|[+-][\d:]+)') then 'timestamptz'

@@ -36,14 +36,38 @@
     'output': {'type': 'object', 'properties': {'table': text}, 'required': ['table'], 'additionalProperties': False, 'dbtRefuses': "the model is the output. Set its place with dbt's config."},
   }, 'required': ['source', 'metrics'], 'additionalProperties': False} %}
   {% set assignment_log = {'type': 'object', 'properties': {
+    'file': {'anyOf': [{'type': 'array', 'items': text, 'maxItems': 10000}, text], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'sheet': {'anyOf': [{'type': 'array', 'items': label, 'maxItems': 1000}, label], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'delimiter': {'enum': [',', ';', '\t', '|', ':', '~', '^', ' ', 'tab', 'space'], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'skip': {'type': 'integer', 'exclusiveMinimum': -1, 'exclusiveMaximum': 100000, 'title': 'a whole number above -1 and below 100000', 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'encoding': {'type': 'string', 'minLength': 1, 'title': 'text', 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'decimal': {'enum': ['.', ','], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'thousands': {'enum': [',', '.', "'", ' ', 'space'], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'symbols': {'anyOf': [{'type': 'array', 'items': text, 'maxItems': 10}, text], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'gaps': {'anyOf': [{'type': 'array', 'items': label, 'maxItems': 100}, label], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'spellings': {'enum': ['merge', 'keep'], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'date_format': {'type': 'string', 'minLength': 1, 'title': 'text', 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'text': {'anyOf': [{'type': 'array', 'items': text, 'maxItems': 1000}, text], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
     'table': text,
     'query': text,
     'time': column,
     'where': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'also': column}, 'required': ['also'], 'additionalProperties': False}, {'type': 'object', 'properties': {'instead': column}, 'required': ['instead'], 'additionalProperties': False}]},
     'timezone': {'type': 'string', 'minLength': 1, 'title': 'UTC, or a place such as America/New_York', 'format': 'time-zone'},
     'experiment': column,
-  }, 'required': ['time'], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}]} %}
+  }, 'required': ['time'], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}, {'required': ['file']}]} %}
   {% set event_log = {'type': 'object', 'properties': {
+    'file': {'anyOf': [{'type': 'array', 'items': text, 'maxItems': 10000}, text], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'sheet': {'anyOf': [{'type': 'array', 'items': label, 'maxItems': 1000}, label], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'delimiter': {'enum': [',', ';', '\t', '|', ':', '~', '^', ' ', 'tab', 'space'], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'skip': {'type': 'integer', 'exclusiveMinimum': -1, 'exclusiveMaximum': 100000, 'title': 'a whole number above -1 and below 100000', 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'encoding': {'type': 'string', 'minLength': 1, 'title': 'text', 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'decimal': {'enum': ['.', ','], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'thousands': {'enum': [',', '.', "'", ' ', 'space'], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'symbols': {'anyOf': [{'type': 'array', 'items': text, 'maxItems': 10}, text], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'gaps': {'anyOf': [{'type': 'array', 'items': label, 'maxItems': 100}, label], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'spellings': {'enum': ['merge', 'keep'], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'date_format': {'type': 'string', 'minLength': 1, 'title': 'text', 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
+    'text': {'anyOf': [{'type': 'array', 'items': text, 'maxItems': 1000}, text], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'},
     'table': text,
     'query': text,
     'time': column,
@@ -51,7 +75,7 @@
     'timezone': {'type': 'string', 'minLength': 1, 'title': 'UTC, or a place such as America/New_York', 'format': 'time-zone'},
     'unit': column,
     'stalls': {'enum': ['withhold', 'ignore']},
-  }, 'required': ['time'], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}]} %}
+  }, 'required': ['time'], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}, {'required': ['file']}]} %}
   {% set total = {'type': 'object', 'properties': {
     'from': label,
     'sum': column,
@@ -71,7 +95,7 @@
     'assignments': assignment_log,
     'events': {'type': 'object', 'additionalProperties': event_log, 'minProperties': 1, 'maxProperties': 100},
     'columns': {'type': 'object', 'additionalProperties': total, 'minProperties': 1, 'maxProperties': 500},
-    'attributes': {'type': 'object', 'properties': {'table': text, 'query': text, 'unit': column, 'where': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'also': column}, 'required': ['also'], 'additionalProperties': False}, {'type': 'object', 'properties': {'instead': column}, 'required': ['instead'], 'additionalProperties': False}]}}, 'required': [], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}]},
+    'attributes': {'type': 'object', 'properties': {'file': {'anyOf': [{'type': 'array', 'items': text, 'maxItems': 10000}, text], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'sheet': {'anyOf': [{'type': 'array', 'items': label, 'maxItems': 1000}, label], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'delimiter': {'enum': [',', ';', '\t', '|', ':', '~', '^', ' ', 'tab', 'space'], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'skip': {'type': 'integer', 'exclusiveMinimum': -1, 'exclusiveMaximum': 100000, 'title': 'a whole number above -1 and below 100000', 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'encoding': {'type': 'string', 'minLength': 1, 'title': 'text', 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'decimal': {'enum': ['.', ','], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'thousands': {'enum': [',', '.', "'", ' ', 'space'], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'symbols': {'anyOf': [{'type': 'array', 'items': text, 'maxItems': 10}, text], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'gaps': {'anyOf': [{'type': 'array', 'items': label, 'maxItems': 100}, label], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'spellings': {'enum': ['merge', 'keep'], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'date_format': {'type': 'string', 'minLength': 1, 'title': 'text', 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'text': {'anyOf': [{'type': 'array', 'items': text, 'maxItems': 1000}, text], 'dbtRefuses': 'dbt reads no files. Load the file as a seed, and give it as table.'}, 'table': text, 'query': text, 'unit': column, 'where': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'also': column}, 'required': ['also'], 'additionalProperties': False}, {'type': 'object', 'properties': {'instead': column}, 'required': ['instead'], 'additionalProperties': False}]}}, 'required': [], 'additionalProperties': False, 'oneOf': [{'required': ['table']}, {'required': ['query']}, {'required': ['file']}]},
     'trigger': {'type': 'object', 'properties': {'from': label, 'where': {'anyOf': [text, {'type': 'object', 'properties': {'sql': text}, 'required': ['sql'], 'additionalProperties': False}, {'type': 'object', 'properties': {'also': column}, 'required': ['also'], 'additionalProperties': False}, {'type': 'object', 'properties': {'instead': column}, 'required': ['instead'], 'additionalProperties': False}]}}, 'required': ['from'], 'additionalProperties': False},
     'history_days': {'type': 'integer', 'exclusiveMinimum': -1, 'exclusiveMaximum': 36500, 'title': 'a whole number above -1 and below 36500'},
     'exclude_days': {'anyOf': [{'type': 'array', 'items': {'anyOf': [day, {'type': 'object', 'properties': {'from': day, 'to': day}, 'required': ['from', 'to'], 'additionalProperties': False}]}, 'maxItems': 100}, {'anyOf': [day, {'type': 'object', 'properties': {'from': day, 'to': day}, 'required': ['from', 'to'], 'additionalProperties': False}]}], 'default': []},

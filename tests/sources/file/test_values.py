@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import cuped_sql as cs
 from cuped_sql.cli import main
 from cuped_sql.cli.analyze import analyze
-from cuped_sql.spec.sources import FILE_OPTIONS
+from cuped_sql.spec.files import FILE_OPTIONS
 from tests.sources.file.saved import CSV, HEADER, ROWS, arms, from_sql, run, run_sql, save, text
 from tests.support.checks import AS_T, T, assert_row, assert_same, assert_says, experiment
 
