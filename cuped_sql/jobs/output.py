@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from datetime import date
-from pathlib import PurePath
 from typing import Any
 
 from cuped_sql import clock
@@ -12,6 +11,7 @@ from cuped_sql.errors import SpecError, WarehouseError
 from cuped_sql.notes import Note
 from cuped_sql.readout.table import ADDED_COLUMNS, FIRST_COLUMNS, Readout, Row
 from cuped_sql.spec import OVERALL, Experiment, RawSource
+from cuped_sql.spec.files import without_folders
 from cuped_sql.warehouse import Dialect, Warehouse
 from cuped_sql.warehouse.tables import Layout, ensure_table, lock_name, our_table
 
@@ -53,8 +53,10 @@ def spec_hash(experiment: Experiment, with_decimal_point: bool = False) -> str:
         source |= {"pre_days": experiment.source.pre_days, "timezone": experiment.source.timezone}
     if "frame" in source:
         source["frame"] = None
-    if "file" in source:
-        source["file"] = PurePath(source["file"]).name
+    tables = [source, source.get("assignments"), source.get("attributes"), *source.get("events", {}).values()]
+    for table in tables:
+        if table and "file" in table:
+            table["file"] = without_folders(table["file"])
     if source.get("decimal") == "." and not with_decimal_point:
         del source["decimal"]
     return _digest(spec)
@@ -65,6 +67,8 @@ def assignments_hash(experiment: Experiment) -> str | None:
     if not isinstance(source := experiment.source, RawSource):
         return None
     keys = [source.assignments.to_dict(), experiment.unit, experiment.variant, source.timezone]
+    if source.assignments.file:
+        keys[0] = source.assignments.to_dict() | {"file": without_folders(source.assignments.file)}
     if source.start or source.enrol_until:
         keys += [source.start, source.enrol_until]
     return _digest(keys)

@@ -125,7 +125,8 @@ def check(spec: Spec, link: Link, connected: bool) -> str:
     if not (experiment := spec.experiment):
         assert spec.error
         raise spec.error
-    looks = connected or bool(glob.glob(getattr(experiment.source, "file", ""), recursive=True))
+    paths = getattr(experiment.source, "paths", ())
+    looks = connected or any(glob.glob(path, recursive=True) for path in paths)
     problems = []
     if experiment.output and not experiment.variant:
         problems.append(Problem(("variant",), "a run needs variant and control. Add them."))

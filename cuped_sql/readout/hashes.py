@@ -1,7 +1,6 @@
 """`metric_hash`: a digest of all that a metric's estimate and standard error depend on."""
 
 import hashlib
-from pathlib import PurePath
 from typing import Any
 
 from cuped_sql.spec import ColumnSpec, Experiment, FileSource, RawSource
@@ -32,8 +31,8 @@ def _source_keys(experiment: Experiment, metric: str) -> dict[str, Any]:
     source = experiment.source
     if isinstance(source, RawSource):
         return _raw_keys(experiment, source, metric)
-    if isinstance(source, FileSource):  # a checkout may move
-        return _given(source) | {"file": PurePath(source.file).name, "decimal": source.decimal or "."}
+    if isinstance(source, FileSource):
+        return _given(source) | {"decimal": source.decimal or "."}
     return _given(source)
 
 
