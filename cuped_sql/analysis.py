@@ -19,6 +19,7 @@ from cuped_sql.sources.automatic import with_automatic_covariates, with_stored_c
 from cuped_sql.sources.base import Relation, Source
 from cuped_sql.sources.columns import Resolver
 from cuped_sql.sources.events import Events
+from cuped_sql.sources.file.parts import without_copies
 from cuped_sql.spec.experiment import Experiment, checked
 from cuped_sql.warehouse import Dialect, Warehouse, connect
 
@@ -56,10 +57,11 @@ def to_sql(
     """
     source = source_of(comparing(experiment), as_of)
     if connection is None:
-        return str(Dialect(dialect).moments_query(plan_without_rows(source, Dialect(dialect), None)))
+        plan = plan_without_rows(source, Dialect(dialect), None)
+        return without_copies(Dialect(dialect).moments_query(plan))
     with connect(connection) as warehouse, warehouse.reading():
         plan = _plan(experiment, warehouse.dialect, source.checked_relation(warehouse), warehouse)
-        return str(warehouse.dialect.moments_query(plan))
+        return without_copies(warehouse.dialect.moments_query(plan))
 
 
 def from_moments(
