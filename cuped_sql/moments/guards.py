@@ -1,6 +1,7 @@
 """What makes data unfit to analyse, and the words for it, for live scans and stored moments alike."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -112,12 +113,19 @@ def match_variant(name: object, variants: Sequence[str]) -> str | None:
 
 def _check_spellings(plan: Plan, variants: Sequence[str]) -> None:
     seen: dict[str, str] = {}
+    looks: dict[str, str] = {}
     for each in variants:
         if (twin := seen.setdefault(" ".join(each.lower().split()), each)) != each:
             raise DataError(
                 f'variant: "{plan.variant.label}" holds "{twin}" and "{each}", which differ only in '
                 f"letter case or spaces. Set spellings: merge (--spellings) if they are one variant, "
                 f"or spellings: keep if they are two."
+            )
+        look = unicodedata.normalize("NFKC", each).lower().rstrip(".")
+        if (twin := looks.setdefault(look, each)) != each:
+            raise DataError(
+                f'variant: "{plan.variant.label}" holds {twin!a} and {each!a}, which look like one name. '
+                "Correct the file, or set spellings: keep (--spellings) if they are two variants."
             )
 
 
