@@ -24,7 +24,7 @@ Examples:
   cuped-sql analyze units.csv --variant arm --control A --metric y:pre_y
   cuped-sql analyze units.csv --variant arm --control A --metric revenue \\
     --metric latency --primary revenue --guardrail latency=5% --lower latency
-  cuped-sql analyze old.csv new.csv --variant file_name --control old --metric y
+  cuped-sql analyze A.csv B.csv --variant file_name --control A --metric y
   cuped-sql analyze analytics.units --url postgresql://me@db/shop \\
     --variant arm --control A --unit user_id --allocation A=9,B=1 \\
     --metric basket=spend/orders:pre_spend,pre_orders --segment country

@@ -113,6 +113,7 @@ RAW = {
     [
         ({"unit": None}, ["unit:", "required"]),
         ({"state": "totals"}, ["state:", "cuped-sql run"]),
+        ({"assignments": {"file": "a.csv", "time": "at"}}, ["assignments.file", "seed"]),
         ({"assignments": {"time": "at"}}, ["assignments:", "table, query"]),
         ({"events": {"orders": {"table": "orders"}}}, ["events.orders.time"]),
         ({"columns": {"n": {"from": "order", "count": "*"}}}, ['no "order"', "orders"]),

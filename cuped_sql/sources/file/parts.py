@@ -21,7 +21,7 @@ from cuped_sql.spec.files import Files, format_of
 
 COPIES = "cuped-sql-copies-"
 ROW_COUNT = r"\(\d+ rows?( affected)?\)"  # what psql and sqlcmd end with
-FILLER = re.compile(rf"( +|{ROW_COUNT})\r?(\n|$)")
+FILLER = re.compile(rf'("?)( +|{ROW_COUNT})\1(\r|\n|$)')
 TAIL_BYTES = 4096
 ALL_BUT_MARKS = bytes(set(range(256)) - set(b'"\r\n'))
 
@@ -86,8 +86,9 @@ def _suits_duckdb(part: Part, marks: bytes) -> bool:
         return False
     if part.encoding == "utf-16" and next(_chunks(part.path), b"").startswith(codecs.BOM_BE):
         return False
-    filler = re.compile(f"\n{FILLER.pattern}".encode())
-    return not (part.may_span_lines and any(map(filler.search, _chunks(part.path))))
+    filler = re.compile(f"[\r\n]{FILLER.pattern}".encode())
+    narrowed = (chunk.replace(b"\0", b"") for chunk in _chunks(part.path))  # UTF-16 pads ASCII with zeros
+    return not (part.may_span_lines and any(map(filler.search, narrowed)))
 
 
 def _sheets(book_part: Part, spec: Files) -> Iterator[Part]:

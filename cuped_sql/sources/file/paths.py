@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from cuped_sql.errors import SpecError
-from cuped_sql.spec.files import Files, format_of
+from cuped_sql.spec.files import FILE_OPTIONS, Files, format_of
 from cuped_sql.warehouse import Warehouse
 
 NOT_DATA = re.compile(r"[._~][^=]*")  # such as _SUCCESS, .part-0.crc and ~$open.xlsx
@@ -53,6 +53,8 @@ def find_files(reader: Warehouse, spec: Files) -> tuple[list[str], list[str]]:
         files |= {os.path.abspath(file): file for file in found}  # one that is named twice is read once
     if len(formats := {format_of(file): file for file in files.values()}) > 1:
         raise refusal(f"{' and '.join(formats.values())} differ in format. Name one kind, as in data/*.csv.")
+    if "Parquet" in formats and (options := spec.to_dict().keys() & FILE_OPTIONS):
+        raise refusal(f"{spec.label} is Parquet, which takes no {min(options)}. Remove it.")
     if spec.sheet and "workbook" not in formats:
         raise refusal(f"{spec.label} is no workbook. Remove sheet (--sheet).")
     if isinstance(spec.file, str) and not os.path.isdir(os.path.expanduser(spec.file)):

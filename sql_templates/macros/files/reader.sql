@@ -62,7 +62,8 @@ select distinct unnest(json_keys(json)) from read_json_objects({{ cuped_sql._lit
     rows only where no value spans lines, and of a long such file only the first, the last and the used columns are read. -#}
 {% macro _csv_rows(d, file, patterns, layout, places, encoding, may_span_lines, padding, row_count) -%}
 {%- set last, used = layout.header | length - 1, places | select('number') | list %}
-{%- set all = range(last + 1 if may_span_lines else layout.width) | list %}
+{%- set is_padded = last > 0 and not may_span_lines %}
+{%- set all = range(layout.width if is_padded else last + 1) | list %}
 {%- set delimiter = cuped_sql._literal(d, layout.delimiter) %}
 {%- set first = 'trim(c0, ' ~ cuped_sql._literal(d, padding) ~ ')' %}
 {%- set numbers, variant = [], [] %}
@@ -71,7 +72,7 @@ select distinct unnest(json_keys(json)) from read_json_objects({{ cuped_sql._lit
   {%- if column.is_variant %}{% do variant.append(places[loop.index0]) %}{% endif %}
 {%- endfor %}
 {%- set has_one_variant = variant | select('string') | list %}
-{%- set read = ([0, last] + used) | unique | sort if file.is_long and not (may_span_lines or has_one_variant) else all[:last + 1] %}
+{%- set read = ([0, last] + used) | unique | sort if file.is_long and is_padded and not has_one_variant else all[:last + 1] %}
 {%- set row = 'concat_ws({}, c{})'.format(delimiter, (read + all[last + 1:]) | join(', c')) %}
 {%- set rest_is_blank = "trim(concat('', c{}), {}) = ''".format(read[1:] | join(', c'), cuped_sql._literal(d, padding)) if last else 'true' %}
 {%- set is_header %}{% for i in used %}{{ ' and ' if not loop.first -}}
@@ -79,7 +80,7 @@ select distinct unnest(json_keys(json)) from read_json_objects({{ cuped_sql._lit
 {%- endfor %}{% endset %}
 {%- set reader %}read_csv({{ cuped_sql._csv_arguments(d, patterns, encoding) }},
       auto_detect = false, header = false, skip = {{ layout.skip }}, delim = {{ delimiter }}, strict_mode = true, quote = '"', escape = '"',
-      {%- if may_span_lines %} force_not_null = ['c{{ all | join("', 'c") }}'],{% else %} nullstr = chr(1), null_padding = true,{% endif %}
+      {%- if is_padded %} nullstr = chr(1), null_padding = true,{% else %} force_not_null = ['c{{ all | join("', 'c") }}'],{% endif %}
       columns = { {%- for i in all %}'c{{ i }}': 'varchar'{{ ', ' if not loop.last }}{% endfor -%} })
 {%- endset -%}
 {{ reader }}

@@ -1,6 +1,7 @@
 """T as the text of a file, and the ways to analyse one."""
 
 import duckdb
+import openpyxl
 
 import cuped_sql as cs
 from tests.support.checks import T, experiment
@@ -38,3 +39,22 @@ def run_sql(path, options=None, **spec):
 def from_sql(asked, sql):
     with duckdb.connect() as connection:
         return cs.from_moments(asked, connection.execute(sql).fetchall()).to_dicts()
+
+
+def save_book(folder, sheets, name="units.xlsx", merged=()):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+        for cells in merged:
+            sheet.merge_cells(cells)
+    book.save(folder / name)
+    return folder / name
+
+
+def rows_of(**columns):
+    """T as a header and rows, with any column replaced or added."""
+    data = T | columns
+    return [list(data), *map(list, zip(*data.values(), strict=True))]

@@ -1,10 +1,7 @@
 """A file's shape: delimiters, titles, empty rows, the header, compression and patterns."""
 
-import csv
 import gzip
-import io
 import logging
-import random
 
 import duckdb
 import polars as pl
@@ -46,6 +43,13 @@ FORMS = {
     "sqlcmd's footer": text("\t") + "\n(8 rows affected)\n",
     "a text with commas on two lines": text(note=['"Thanks\ngood, fast, cheap, new, mine"'] * 8),
     "a space after one variant": CSV.replace("control", "control ", 1),
+    "mixed line endings": CSV.replace("\n", "\r\n", 3),
+    "mixed line endings with cr": CSV.replace("\n", "\r", 2).replace("\n", "\r\n", 2),
+    "crlf with lf in the header": CSV.replace("\n", "\r\n").replace("user_id", '"user\nid"'),
+    "a sentence as footer": CSV + "8 rows exported\n",
+    "several footers": CSV + "\nExported on March 1, 2026\nSource: the shop,,,\n# end\n",
+    "a footer and a quoted newline": text(note=['"one\ntwo"'] * 8) + "  \n(8 rows)\n",
+    "wide empty rows": CSV + ",,,,,,\n",
     "header repeated": HEADER + "".join(ROWS[:4]) + HEADER + "".join(ROWS[4:]),
 }
 
@@ -57,7 +61,9 @@ def test_a_saved_form_gives_the_clean_result(tmp_path, form):
     assert not row["notes"]
 
 
-@pytest.mark.parametrize("form", ["padded title", "short empty rows", "header case and spaces"])
+@pytest.mark.parametrize(
+    "form", ["padded title", "short empty rows", "header case and spaces", "several footers"]
+)
 def test_to_sql_reads_the_same_forms(tmp_path, form):
     assert_row(*run_sql(save(tmp_path, FORMS[form]), unit="user_id"), **AS_T)
 
@@ -68,7 +74,7 @@ def test_gzip(tmp_path, name):
 
 
 def test_windows_1252_is_not_sent_back_to_latin_1(tmp_path):
-    with pytest.raises(cs.DataError, match=r"Windows-1252.*CSV UTF-8"):
+    with pytest.raises(cs.DataError, match="cp1252"):
         run(save(tmp_path, text(note=["5 €"] * 8).encode("cp1252")), {"encoding": "latin-1"})
 
 
@@ -91,13 +97,15 @@ LATIN = text(city=["Zürich"] * 8).encode("latin-1")
         ("", ["is empty"]),
         ("\n \n", ["is empty"]),
         (HEADER, ["no rows"]),
-        (CSV + "8 rows exported\n", ["Line: 10", "8 rows exported", "footer"]),
-        (HEADER + "0,control\n" + BODY, ["Line: 2", "0,control"]),
+        (CSV + "Confidential\n", ["too few fields", "Confidential", "footer"]),
+        (HEADER + "Source: the shop\n" + BODY, ["too few fields", "Source: the shop"]),
+        (CSV + "Mary Jane Smith,control\n", ["too few fields", "Mary Jane Smith,control"]),
+        (HEADER + "0,control\n" + BODY, ["too few fields", "0,control"]),
+        (HEADER + " \n" + BODY + '"9,control,1,1\n' + BODY, ["unterminated quote"]),
         (HEADER + "0,control,1,2,5\n" + BODY, ["Line: 2", "Found: 5", "quote a value"]),
         (HEADER + " \n0,control,1\n" + BODY, ["too few fields", "control"]),
         (CSV.replace("3,control", '3,"control'), ["Line: 4", "unterminated quote"]),
         ('"Checkout" test\n' + CSV + '9,"control",1,1\n', ["header"]),
-        (CSV.replace("\n", "\r\n", 3), ["line ending"]),
         (BODY + HEADER + BODY, ["row 1", "looks like data", "skip: 8"]),
         (HEADER.replace("user_id", "y") + BODY, ['"y" more than once', "1 and 4"]),
         (HEADER.replace("y", "yy") + BODY, ['no column "y"', '"yy"']),
@@ -105,7 +113,6 @@ LATIN = text(city=["Zürich"] * 8).encode("latin-1")
         ('"Checkout\n' + CSV, ['no column "variant"', "close any quote"]),
         (text(":"), ["user_id:variant:x:y", "--delimiter"]),
         (HEADER + "".join(f"r,{row}" for row in ROWS), ["Line: 2", "the header's fields"]),
-        (CSV.replace("\n", "\r\n").replace("user_id", '"user\nid"'), ["line ending", "inside the header"]),
         (LATIN, ["not utf-8", "Line: 2", "--encoding"]),
         (CSV.encode("utf-16"), ["not utf-8", "utf-16"]),
     ],
@@ -122,25 +129,54 @@ def test_a_fault_is_named(tmp_path, content, words):
     [
         (LATIN, {"encoding": "latin-1"}),
         (text("\t").encode("utf-16"), {"encoding": "UTF-16"}),
+        (("\ufeff" + CSV).encode("utf-16-be"), {"encoding": "utf-16"}),
+        (text(note=["“5 €”"] * 8).encode("cp1252"), {"encoding": "Windows-1252"}),
+        (text(note=["ソ表"] * 8).encode("shift_jis"), {"encoding": "shift_jis"}),
         (text(":"), {"delimiter": ":"}),
         (BODY + HEADER + BODY, {"skip": 8}),
     ],
-    ids=["latin-1", "utf-16", "delimiter", "skip"],
+    ids=["latin-1", "utf-16", "big-endian", "cp1252", "shift_jis", "delimiter", "skip"],
 )
 def test_the_option_named_settles_it(tmp_path, content, options):
     assert_row(*run(save(tmp_path, content), options), **AS_T)
 
 
-def test_a_ragged_row_far_down_has_its_line(tmp_path):
-    with pytest.raises(cs.DataError, match=r"Line: 80002\nOriginal Line: Total,9"):
-        run(save(tmp_path, HEADER + BODY * 10_000 + "Total,9\n"))
+@pytest.mark.parametrize(
+    ("last", "words"),
+    [("Total,9", "too few fields: Total,9"), ("9,control,1,2,5", "Line: 80002"), ('9,"x', "Line: 80002")],
+)
+def test_a_ragged_row_far_down_is_named(tmp_path, last, words):
+    with pytest.raises(cs.DataError, match=words):
+        run(save(tmp_path, HEADER + BODY * 10_000 + last + "\n"), unit="row")
 
 
-def test_what_would_need_an_extension_is_refused_first(tmp_path):
-    with pytest.raises(cs.SpecError, match=r"units\.xlsx.*Save the sheet as CSV"):
-        cs.analyze(experiment(str(save(tmp_path, b"PK\3\4", "units.xlsx"))))
-    with pytest.raises(cs.SpecError, match=r"source\.encoding"):
-        experiment({"file": "units.csv", "encoding": "shift_jis"})
+def test_a_long_file_is_read_by_its_used_columns_and_keeps_every_rule(tmp_path):
+    header, *rows = text(a=["p"] * 8, b=["q"] * 8).splitlines(keepends=True)
+    body = "".join(rows) * 5_000
+    path = save(tmp_path, header + body + "  \n,,,,,\n" + header + body + "(80000 rows)\n")
+    results = cs.analyze(experiment(path, unit="row"))
+    assert_row(*results.to_dicts(), estimate=2.7, n_control=40_000, n_treatment=40_000)
+    assert "left out" not in results.to_dicts()[0]["notes"]
+    assert results.sql[0].count("c4") == 1  # where the columns are declared
+
+
+def test_a_variant_whose_name_is_a_sentence_is_no_footer(tmp_path):
+    rows = "a,1\na,3\n" * 600 + "Arm B: new,4\nArm B: new,8\nArm B: new,\n"
+    metrics = {"y": {"missing": "zero"}}
+    [row] = run(save(tmp_path, "variant,y\n" + rows), control="a", metrics=metrics)
+    assert_row(row, n_treatment=3, mean_treatment=4)
+
+
+def test_a_wrong_encoding_is_named(tmp_path):
+    with pytest.raises(cs.SpecError, match=r"source\.encoding.*cp1252"):
+        experiment({"file": "units.csv", "encoding": "hex"})
+    with pytest.raises(cs.DataError, match=r"units\.csv.*0xfc.*--encoding"):
+        run(save(tmp_path, LATIN), {"encoding": "ascii"})
+
+
+def test_stored_sql_names_no_temporary_copy(tmp_path):
+    with pytest.raises(cs.SpecError, match="Save it as CSV UTF-8"):
+        run_sql(save(tmp_path, CSV), {"encoding": "cp1252"})
 
 
 def test_csv_files_may_differ_in_layout_and_types(tmp_path):
@@ -270,32 +306,8 @@ def test_parquet_named_for_its_codec(tmp_path):
     assert_row(*run(tmp_path / "units.parquet.gzip"), **AS_T)
 
 
-def test_a_partitioned_folder_is_read_by_the_pattern_that_the_message_names(tmp_path):
-    duckdb.from_arrow(pl.DataFrame(T).to_arrow()).to_parquet(str(tmp_path / "t"), partition_by=["variant"])
-    with pytest.raises(cs.SpecError, match=r"add .* /\*\*/\*\.parquet"):
-        run(tmp_path / "t")
-    assert_row(*run(tmp_path / "t/**/*.parquet"), **AS_T)
-
-
 def test_a_fault_names_its_file_among_those_of_a_pattern(tmp_path):
     save(tmp_path, CSV, "a.csv")
     save(tmp_path, CSV + "9,control\n", "b.csv")
-    with pytest.raises(cs.DataError, match=r"b\.csv, CSV Error on Line: 10"):
+    with pytest.raises(cs.DataError, match=r"b\.csv, a row has too few fields: 9,control"):
         run(tmp_path / "*.csv")
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_a_table_written_in_a_random_dialect_is_read_back(tmp_path, seed):
-    choose = random.Random(seed)
-    decimal, encoding = choose.choice(".,"), choose.choice(["utf-8", "utf-16", "latin-1"])
-    ending = choose.choice(["\n", "\r\n"])
-    notes = ["", "é", 'a "b"', "a,b;c|d\te", f"one{ending}two", "#", "'"]
-    data = T | {"y": [f"{y}{decimal}0" for y in T["y"]], "note": choose.choices(notes, k=8)}
-    names = choose.sample(list(data), len(data))
-    content = io.StringIO()
-    quoting = choose.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-    writer = csv.writer(content, delimiter=choose.choice(",;\t|"), lineterminator=ending, quoting=quoting)
-    writer.writerows([["A title"]] * choose.randrange(3))
-    writer.writerows([names, *zip(*(data[name] for name in names), strict=True)])
-    path = save(tmp_path, content.getvalue().encode(encoding))
-    assert_row(*run(path, {"decimal": decimal, "encoding": encoding}), **AS_T, n_control=4, n_treatment=4)

@@ -92,6 +92,29 @@ def test_decimal_marks_and_separators(tmp_path, spell, options):
     assert_row(*run(path, options), estimate=2700, mean_control=5900.5)
 
 
+@pytest.mark.parametrize(
+    ("spell", "options", "mean"),
+    [
+        ("${},250.00", {"symbols": "$", "thousands": ","}, 5250),
+        ("-${}.50", {"symbols": ["$", "%"]}, -5.5),
+        ("{}.250,00\xa0€", {"symbols": "€", "thousands": "."}, 5250),
+        ("USD {}", {"symbols": "USD"}, 5),
+        ("{}%", {"symbols": "%"}, 0.05),
+    ],
+)
+@pytest.mark.parametrize("value", ["y", {"sql": "y + 0"}], ids=["column", "expression"])
+def test_a_listed_symbol_is_read(tmp_path, spell, options, mean, value):
+    path = save(tmp_path, text(";", y=map(spell.format, T["y"])))
+    assert_row(*run(path, options, metrics={"y": {"value": value}}), mean_control=mean)
+
+
+@pytest.mark.parametrize(
+    ("value", "word"), [("€12", "--symbol"), ("1$2", "--symbol"), ("$1.250", "thousands")]
+)
+def test_a_symbol_hides_no_other_fault(tmp_path, value, word):
+    assert_says(refused(save(tmp_path, text(y=[value, *["$1"] * 7])), {"symbols": "$"}), value, word)
+
+
 GROUPED = ["664", "1.681", "902", "1.040", "1.200", "998", "2.310", "1.002"]
 
 
@@ -191,6 +214,13 @@ def test_variants_that_differ_in_case_or_spaces(tmp_path, twin):
     path = save(tmp_path, text(variant=[twin, *T["variant"][1:]]))
     assert_says(refused(path), f'"{twin}"', '"control"', "spellings: merge", "--spellings")
     assert_row(*run(path, {"spellings": "merge"}, control="CONTROL"), **AS_T, control="CONTROL")
+    assert {row["variant"] for row in run(path, {"spellings": "keep"})} == {twin, "treatment"}
+
+
+@pytest.mark.parametrize("twin", ["control.", "\uff43ontrol"])
+def test_variants_that_look_like_one_name(tmp_path, twin):
+    path = save(tmp_path, text(variant=[twin, *T["variant"][1:]]))
+    assert_says(refused(path), ascii(twin), "'control'", "spellings: keep")
     assert {row["variant"] for row in run(path, {"spellings": "keep"})} == {twin, "treatment"}
 
 
