@@ -1,8 +1,9 @@
 """A raw table that is a file: the columns that its entry reads, each under its own name and typed."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
-from cuped_sql.errors import Place, SpecError
+from cuped_sql.errors import Place, SpecError, listed
 from cuped_sql.sources.base import Relation, described
 from cuped_sql.sources.file import bad_text_explained, read_files, require_duckdb
 from cuped_sql.spec import ColumnSpec, Experiment, RawSource
@@ -57,7 +58,7 @@ def file_relation(
                 types.setdefault(folded(use.column), TYPES[use.role])
             use = use._replace(column={"sql": dialect.quote(use.column)})  # so that it keeps its name
         uses.append(use)
-    with connect(warehouse) as reader, bad_text_explained(entry):
+    with connect(warehouse) as reader, bad_text_explained(entry.label):
         try:
             require_duckdb(dialect, entry)
             relation = read_files(reader, experiment, entry, uses, types)
@@ -67,3 +68,12 @@ def file_relation(
     read = set(map(folded, typed.columns or ()))
     unread = {name: kind for name, kind in (relation.columns or {}).items() if folded(name) not in read}
     return replace(typed, columns={**unread, **(typed.columns or {})})  # the unread serve suggestions
+
+
+def raw_files_explained(source: object) -> AbstractContextManager[None]:
+    """Goes around the scans of a source, which may be raw tables with a bad value in one of their files."""
+    if not isinstance(source, RawSource):
+        return nullcontext()
+    entries = [source.assignments, source.attributes, *source.events.values()]
+    labels = [entry.label for entry in entries if entry and entry.file]
+    return bad_text_explained(listed(labels)) if labels else nullcontext()

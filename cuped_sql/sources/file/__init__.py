@@ -23,7 +23,7 @@ If the text is in another encoding, set encoding (--encoding), such as cp1252 (W
 class File(Source[FileSource]):
     @contextmanager
     def open(self, warehouse: Warehouse) -> Iterator[Relation]:
-        with bad_text_explained(self.spec):
+        with bad_text_explained(self.spec.label):
             yield read_files(warehouse, self.experiment, self.spec, [*self.experiment.uses()], {})
 
     def relation(self, dialect: Dialect, warehouse: Warehouse | None) -> Relation:
@@ -73,7 +73,7 @@ def _parquet(reader: Warehouse, patterns: list[str], files: list[str], used: set
 
 
 @contextmanager
-def bad_text_explained(spec: Files) -> Iterator[None]:
+def bad_text_explained(label: str) -> Iterator[None]:
     """Any scan may meet bad text. DuckDB's advice names its own options, so ours takes its place."""
     try:
         yield
@@ -82,7 +82,7 @@ def bad_text_explained(spec: Files) -> Iterator[None]:
         if kind != "Invalid Input Error":
             raise
         named = re.search(r"\n  file = (.*)", message)
-        path = named[1] if named and COPIES not in named[1] else spec.label
+        path = named[1] if named and COPIES not in named[1] else label
         if advice := re.search(r"\n(Possible |This can happen)|(?<=latin-1 encoded)", message):
             lines = [line[:150] for line in message[: advice.start()].splitlines() if line]
             message = "\n".join([*lines[:2], *lines[2:][-1:], CSV_REMEDY])

@@ -95,7 +95,7 @@ regexp_full_match({{ cuped_sql._without_symbol(d, file, cell) }}, '\s*[+-]?[1-9]
 
 {#- A value of that type, NULL for a gap, or an error. DuckDB casts a clean number once only if that is the first test. -#}
 {% macro _as_type(d, file, column, type) -%}
-{%- set cell, text = column.alias, 'trim(' ~ column.alias ~ ')' %}
+{%- set cell, text, place = column.alias, 'trim(' ~ column.alias ~ ')', '\n  file = ' ~ file.spec.label %}
 {%- set holds = cuped_sql._literal(d, 'cuped-sql: "' ~ column.name ~ '" holds "') ~ ' || left(' ~ text ~ ', 80)' %}
 {%- set converted = cuped_sql._try_type(d, file, text, type) %}
 {%- set expected = {
@@ -112,12 +112,12 @@ case
     {%- else %} when isfinite({{ number }})
         and ({{ 'shows_point or ' if file.shows_point is none }}strlen({{ cell }}) < 5 or not contains({{ cell }}, '.')) then {{ number }}
       when {{ cuped_sql._is_ambiguous(d, file, text) }} then error({{ holds }} || '", whose point may be a decimal mark or a '
-        || 'thousands separator. Set decimal: "." (--decimal) or thousands: "." (--thousands).')
+        || 'thousands separator. Set decimal: "." (--decimal) or thousands: "." (--thousands).' || {{ cuped_sql._literal(d, place) }})
     {%- endif %}
   {%- endif %}
       when {{ cuped_sql._is_listed(d, text, file.gaps) }} then null
       when {{ 'isfinite(' ~ converted ~ ')' if type == 'double' else converted ~ ' is not null' }} then {{ converted }}
-      else error({{ holds }} || {{ cuped_sql._literal(d, '", which is not ' ~ expected ~ '. If it means a missing value, list it in gaps (--gap).') }})
+      else error({{ holds }} || {{ cuped_sql._literal(d, '", which is not ' ~ expected ~ '. If it means a missing value, list it in gaps (--gap).' ~ place) }})
     end
 {%- endmacro %}
 
