@@ -8,6 +8,7 @@ from typing import Any
 from cuped_sql.errors import SpecError
 from cuped_sql.sources.base import Relation, Source
 from cuped_sql.sources.events import Events
+from cuped_sql.sources.events.files import raw_files_explained
 from cuped_sql.sources.file import File
 from cuped_sql.sources.frame import Frame
 from cuped_sql.sources.ids import without_repeats
@@ -43,6 +44,7 @@ def opened(source: Source[Any], connection: Any) -> Iterator[tuple[Warehouse, Re
     with (
         connect(connection) as warehouse,
         warehouse.reading(),
+        raw_files_explained(source.spec),
         source.open(warehouse) as relation,
         without_repeats(source.experiment, warehouse, relation) as units,
     ):

@@ -100,9 +100,9 @@ def test_options_stand_beside_the_file_whose_path_is_relative_to_the_spec(tmp_pa
         (", symbols: €", ['"amount" holds', "--symbol"]),
         (', date_format: "%d.%m.%Y"', ["date_format"]),
     ):
-        with pytest.raises(cs.CupedError) as caught:
+        with pytest.raises(cs.DataError) as caught:
             cs.analyze(cs.Experiment.from_yaml(save(tmp_path, text.replace(option, ""), "spec.yml")))
-        assert_says(caught.value, *words)
+        assert_says(caught.value, "o.csv, ", *words)
 
 
 def test_a_fault_has_its_entry(tmp_path):
