@@ -115,6 +115,11 @@ class Files(Record):
     def label(self) -> str:
         return listed(self.paths)
 
+    @property
+    def formats_times(self) -> bool:
+        """Whether `date_format` reads a time of day."""
+        return bool(re.search(r"%-?[HIMSTXc]", self.date_format or ""))
+
     def estimate_keys(self) -> dict[str, Any]:
         return super().estimate_keys() | {"file": self.file and without_folders(self.file)}
 

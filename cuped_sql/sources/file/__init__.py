@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from cuped_sql.errors import DataError, WarehouseError
 from cuped_sql.sources.base import Relation, Source, described
-from cuped_sql.sources.file.parts import COPIES
+from cuped_sql.sources.file.parts import COPIES, ragged_line
 from cuped_sql.sources.file.paths import find_files, matches, path_columns, pattern_of, refusal
 from cuped_sql.sources.file.text import TextFiles
 from cuped_sql.spec import Experiment, FileSource, matching, names_in
@@ -18,6 +18,10 @@ CSV_REMEDY = """\
 Give every row the header's fields: remove a footer, and quote a value that holds the delimiter.
 Close each quote, and inside quotes write " as "".
 If the text is in another encoding, set encoding (--encoding), such as cp1252 (Windows-1252) or utf-16."""
+RAGGED = re.compile(  # as _ragged_row writes it
+    r"file = (?P<file>.*)\n  encoding = (?P<encoding>.*)\n  delimiter = (?P<delimiter>.)\n"
+    r"  fields = (?P<fields>\d+)\n  start = (?P<start>.*)"
+)
 
 
 class File(Source[FileSource]):
@@ -86,5 +90,7 @@ def bad_text_explained(label: str) -> Iterator[None]:
         if advice := re.search(r"\n(Possible |This can happen)|(?<=latin-1 encoded)", message):
             lines = [line[:150] for line in message[: advice.start()].splitlines() if line]
             message = "\n".join([*lines[:2], *lines[2:][-1:], CSV_REMEDY])
+        ragged = RAGGED.search(message)
         message = message.removeprefix("cuped-sql: ").partition("\n  file = ")[0]
-        raise DataError(f"source: in {path}, {message}") from None
+        line = ragged_line(**ragged.groupdict()) if ragged else ""
+        raise DataError(f"source: in {path}, {message}{line}") from None

@@ -23,7 +23,7 @@ class Layout:
     header: tuple[str, ...]
     delimiter: str | None = None  # JSON has none
     skip: int = 0
-    width: int = 0  # with the empty fields that the first rows have beyond the header's
+    width: int = 0  # with room for empty fields beyond the header's: one, or as many as the first rows have
     footers: tuple[str, ...] = ()  # the first field of each
 
     def place(self, name: str, part: Part) -> int | str:
@@ -32,6 +32,9 @@ class Layout:
         if len(matches) > 1:
             places = " and ".join(str(i) for i, each in enumerate(self.header, 1) if each in matches)
             raise refusal(f'{part.name} has "{name}" more than once, as columns {places}. Rename one.')
+        spellings = [key for key in self.header if folded(key) == folded(name)]
+        if not self.delimiter and len(spellings) > 1:  # each would be a gap in the other's rows
+            raise refusal(f"{part.name} has the keys {listing(spellings)}. Spell them alike, or rename one.")
         if not matches and not matching(name, part.constants):
             raise refusal(f'"{name}" is in other files but not in {part.name}. Name fewer files or sheets.')
         return self.header.index(matches[0]) if matches else part.constants[matching(name, part.constants)[0]]
@@ -91,6 +94,7 @@ def _find(reader: Warehouse, part: Part, spec: Files, names: list[str]) -> Layou
                 f"header to the top, or set skip: {skip} (--skip) to leave out the rows above it."
             )
     width = max((len(row) for row in tables[delimiter][skip:] if not any(row[len(header) :])), default=0)
+    width = max(width, len(header) + 1)
     return Layout(tuple(header), delimiter, skip, width, tuple(_footers(part, delimiter, len(header))))
 
 

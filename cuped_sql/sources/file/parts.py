@@ -8,11 +8,13 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import Any
 
+import numpy as np
 from python_calamine import CalamineError, CellError, load_workbook
 
 from cuped_sql.errors import DataError, suggestion
@@ -24,6 +26,7 @@ ROW_COUNT = r"\(\d+ rows?( affected)?\)"  # what psql and sqlcmd end with
 FILLER = re.compile(rf'("?)( +|{ROW_COUNT})\1(\r|\n|$)')
 TAIL_BYTES = 4096
 ALL_BUT_MARKS = bytes(set(range(256)) - set(b'"\r\n'))
+BLANK_STARTS = b'\0 \t,;|:~^"\xa0\xc2'  # a space, a delimiter or a closing quote; UTF-16 pads with zeros
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Part:
     constants: dict[str, str]  # the columns that its path and its sheet's name give
     encoding: str = "utf-8"
     may_span_lines: bool = True  # whether a quoted value may
+    may_start_blank: bool = True  # whether a row's first field may be empty
     tail: str = ""  # its last lines
 
 
@@ -67,15 +71,35 @@ def _chunks(file: str) -> Iterator[bytes]:
 
 def _surveyed(part: Part) -> tuple[Part, bytes]:
     """Also its marks: the line endings, and the quotes that no other in their line closes."""
-    kept, tail = [], b""
+    kept, tail, may_start_blank = [], b"", False
     for chunk in _chunks(part.path):
+        may_start_blank = may_start_blank or _may_start_blank(tail[-2:] + chunk)
         tail = (tail + chunk[-TAIL_BYTES:])[-TAIL_BYTES:]
         if b'"' in chunk or b"\r" in chunk:
             kept.append(chunk.translate(None, ALL_BUT_MARKS).replace(b'""', b""))
         elif b"\n" in chunk:  # the usual case, which costs next to nothing
             kept.append(b"\n")
     marks = b"".join(kept).replace(b'""', b"")
-    return replace(part, may_span_lines=b'"' in marks, tail=tail.decode(part.encoding, "replace")), marks
+    part = replace(part, may_span_lines=b'"' in marks, may_start_blank=may_start_blank)
+    return replace(part, tail=tail.decode(part.encoding, "replace")), marks
+
+
+def _may_start_blank(chunk: bytes) -> bool:
+    data = np.frombuffer(chunk, np.uint8)
+    ends = np.flatnonzero(data[:-2] == ord("\n" if b"\n" in chunk else "\r"))
+    starts = np.where(data[ends + 1] == ord('"'), data[ends + 2], data[ends + 1]).tobytes()
+    return any(mark in starts for mark in BLANK_STARTS)
+
+
+def ragged_line(file: str, encoding: str, delimiter: str, fields: str, start: str) -> str:
+    """Finds a row that the SQL has refused, since SQL knows no line numbers."""
+    with suppress(OSError, UnicodeError, csv.Error), _open(file, "rt", encoding) as lines:
+        rows = csv.reader(lines, delimiter=delimiter)
+        for row in rows:
+            is_ragged = len(row) < int(fields) or any(row[int(fields) :])
+            if is_ragged and "".join(row).strip() and row[0].strip() == start.strip():
+                return f"\nLine: {rows.line_num}\n{delimiter.join(row):.150}"
+    return f'\nIt starts with "{start}".'
 
 
 def _suits_duckdb(part: Part, marks: bytes) -> bool:
@@ -103,7 +127,8 @@ def _sheets(book_part: Part, spec: Files) -> Iterator[Part]:
                 for row in rows[top + 1 : bottom + 1]:
                     row[left : left + 1] = rows[top][left : left + 1]
             text = io.StringIO(newline=None)  # which ends each line with LF
-            csv.writer(text).writerows(rows)
+            margin = sheet.start[1] if sheet.start else 0
+            csv.writer(text).writerows(row[margin:] for row in rows)
             part = Part(f'sheet "{name}" of {book_part.name}', "", book_part.constants | {"sheet_name": name})
             yield _copy(part, spec, [text.getvalue()])
 

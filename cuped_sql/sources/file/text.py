@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from cuped_sql import limits
 from cuped_sql.errors import DataError
@@ -18,6 +17,7 @@ from cuped_sql.spec import Experiment
 from cuped_sql.spec.files import Files
 from cuped_sql.spec.metric import Use
 from cuped_sql.spec.names import folded, matching, names_in
+from cuped_sql.spec.raw import Log
 from cuped_sql.warehouse import Dialect, Warehouse
 
 GAPS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "Null", "(null)", "[NULL]", "<NA>", "\\N")
@@ -39,6 +39,22 @@ class TextColumn:
     @property
     def is_variant(self) -> bool:
         return "variant" in self.label_roles + self.expression_label_roles
+
+
+@dataclass(frozen=True)
+class Scan:
+    """How DuckDB reads one or more parts."""
+
+    layout: Layout
+    encoding: str
+    may_span_lines: bool
+    titled: str | None  # the name of a part with a title, which is checked alone
+    places: tuple[int | str, ...]  # of each column in use: its position, or else its only value
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether DuckDB lets short rows through, which it can only where no value spans lines."""
+        return len(self.layout.header) > 1 and not self.may_span_lines
 
 
 def _columns(uses: list[Use]) -> list[TextColumn]:
@@ -73,7 +89,7 @@ class TextFiles:
         variants = [str(experiment.control), *(name for each in experiment.weights for name in each)]
         self.variants = {folded(name): name for name in variants}
         self.known_variants = list(self.variants)  # and then those of the first rows
-        self.is_long = False
+        self.skips_columns = False  # those that are not in use, where no rule needs them
         self.shows_point: bool | None = None  # to be the decimal mark; None leaves that for the query to find
 
     def inspect(self, reader: Warehouse, patterns: list[str], files: list[str]) -> Relation:
@@ -84,10 +100,11 @@ class TextFiles:
         known = [name for part, layout in parts for name in (*layout.header, *part.constants) if name]
         self.columns = [column for column in self.columns if matching(column.name, known)]
         ids = self._add_unnamed([layout for _, layout in parts])
-        groups = self._groups(parts, patterns, files)
-        text = dialect.file_text(self, groups, PADDING, ROW_COUNT)
+        scans = self._scans(parts, patterns, files)
+        text = dialect.file_text(self, scans, PADDING, ROW_COUNT)
 
-        [[self.shows_point, self.is_long, *head]] = reader.rows(dialect.csv_head_query(self, text))
+        [[self.shows_point, is_long, *head]] = reader.rows(dialect.csv_head_query(self, text))
+        self.skips_columns = is_long and not any(part.may_start_blank for part, _ in parts)
         for column, values in zip(self.columns, head, strict=True):
             counts = Counter(value.strip(" ") for value in values or () if value is not None)
             column.common_values = [value for value, count in counts.items() if count >= COMMON_ROWS]
@@ -95,16 +112,18 @@ class TextFiles:
                 self.known_variants += [value.lower() for value, _ in counts.most_common(limits.VARIANTS)]
             if len(counts.keys() - self.gaps) > 1 and not any(map(NUMBER_LIKE.search, counts)):
                 column.is_number = False  # the plan then says that it holds text
-        text = dialect.file_text(self, groups, PADDING, ROW_COUNT)  # which now knows more variants
+        text = dialect.file_text(self, scans, PADDING, ROW_COUNT)  # which now knows more variants
 
         in_expressions = [each for each in self.columns if each.expression_type]
         untyped = [each for each in in_expressions if folded(each.name) not in self.types]
         rows = reader.rows(dialect.csv_types_query(self, text, untyped)) if untyped else ()
         found = {row[0]: row[1] for row in rows}
         for column in in_expressions:  # a column of gaps has no row
-            column.expression_type = self.types.get(folded(column.name)) or found.get(column.alias, "bigint")
+            is_time = isinstance(self.spec, Log) and folded(column.name) == folded(str(self.spec.time))
+            found.setdefault(column.alias, "date" if is_time else "empty")
+            column.expression_type = self.types.get(folded(column.name), found[column.alias])
         relation = self._relation(dialect, text)
-        sample = dialect.head_source(relation.sql, SAMPLE_ROWS) if self.is_long else None
+        sample = dialect.head_source(relation.sql, SAMPLE_ROWS) if is_long else None
         relation = replace(relation, columns=dict.fromkeys(known, "text"), sample=sample, ids=ids)
         return replace(relation, doubts_spellings=not self.spec.spellings)
 
@@ -120,16 +139,20 @@ class TextFiles:
                 self.columns.append(TextColumn(name, f"cuped_{len(self.columns)}", expression_type="text"))
         return ids
 
-    def _groups(self, parts: list[tuple[Part, Layout]], patterns: list[str], files: list[str]) -> list[Any]:
-        """Parts that are alike share one scan, but each title is checked alone."""
-        groups = defaultdict(list)
+    def _scans(
+        self, parts: list[tuple[Part, Layout]], patterns: list[str], files: list[str]
+    ) -> dict[Scan, list[str]]:
+        """Parts that are alike share one scan, which has their patterns."""
+        scans = defaultdict(list)
         for part, layout in parts:
             places = tuple(layout.place(column.name, part) for column in self.columns)
             titled = part.name if layout.skip else None
-            groups[layout, places, part.encoding, part.may_span_lines, titled].append(part.path)
-        return [
-            (patterns if paths == files else [*map(exactly, paths)], *key) for key, paths in groups.items()
-        ]
+            scans[Scan(layout, part.encoding, part.may_span_lines, titled, places)].append(part.path)
+        return {scan: patterns if paths == files else [*map(exactly, paths)] for scan, paths in scans.items()}
+
+    def places(self, scan: Scan, trait: str) -> list[int | str]:
+        """Of the columns that have a trait, such as is_number."""
+        return [at for at, column in zip(scan.places, self.columns, strict=True) if getattr(column, trait)]
 
     def absent(self, dialect: Dialect) -> Relation:
         """A file that is not here has to have its header on the first line, or where `skip` says."""

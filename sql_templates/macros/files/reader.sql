@@ -35,97 +35,114 @@ select line from read_csv({{ cuped_sql._csv_arguments(d, [pattern], encoding) }}
 select distinct unnest(json_keys(json)) from read_json_objects({{ cuped_sql._literal(d, pattern) }}, format = 'auto', hive_partitioning = false) order by all
 {%- endmacro %}
 
-{#- The columns in use, as text. A place is a position in the header, or the column's only value.
-    The JSON number 1.125 becomes 1.1250, whose point cannot be taken for a thousands separator. -#}
-{% macro _file_text(d, file, groups, padding, row_count) -%}
-{%- for patterns, layout, places, encoding, may_span_lines, _ in groups %}
+{#- The columns in use, as text. A place is a position in the header, or the column's only value. -#}
+{% macro _file_text(d, file, scans, padding, row_count) -%}
+{%- for scan, patterns in scans.items() %}
     {{ 'union all ' if not loop.first }}select
-  {%- for place in places %}
-    {%- set key = cuped_sql._quote(d, layout.header[place]) if place is number %}
+  {%- for place in scan.places %}
     {%- if place is string %} {{ cuped_sql._literal(d, place) }}
-    {%- elif layout.delimiter %} c{{ place }}
-    {%- else %} if(json_type({{ key }}) = 'DOUBLE', replace(regexp_replace({{ key }}, '^-?[1-9]\d{0,2}\.\d{3}$', '\00'), '.', '{{ file.spec.decimal or '.' }}'), {{ key }} ->> '$')
+    {%- elif scan.layout.delimiter %} c{{ place }}
+    {%- else %} {{ cuped_sql._json_text(d, file, cuped_sql._quote(d, scan.layout.header[place])) }}
     {%- endif %} as {{ file.columns[loop.index0].alias }}{{ ',' if not loop.last }}
   {%- endfor %}
-  {%- if layout.delimiter %}
-    from {{ cuped_sql._csv_rows(d, file, patterns, layout, places, encoding, may_span_lines, padding, row_count) }}
+  {%- if scan.layout.delimiter %}
+    from {{ cuped_sql._read_csv(d, scan, patterns) }}
+    where {{ cuped_sql._is_data_row(d, file, scan, cuped_sql._literal(d, padding), row_count) }}
+    {%- if scan.titled %}{# A stray quote in a title can make DuckDB skip more than it was told to. #}
+      and case when (select {{ cuped_sql._is_header(d, scan, cuped_sql._literal(d, padding)) }} from {{ cuped_sql._read_csv(d, scan, patterns) }} limit 1)
+        then true else error('cuped-sql: the header is not found on row {{ scan.layout.skip + 1 }}. Remove the rows above it.') end
+    {%- endif %}
   {%- else %}
     from read_json({{ cuped_sql._text_list(d, patterns) }}, format = 'auto', hive_partitioning = false,
-      columns = { {%- for i in places | select('number') | unique %}{{ cuped_sql._literal(d, layout.header[i]) }}: 'json', {% endfor -%} })
+      columns = { {%- for i in scan.places | select('number') | unique %}{{ cuped_sql._literal(d, scan.layout.header[i]) }}: 'json', {% endfor -%} })
   {%- endif %}
 {%- endfor %}
 {%- endmacro %}
 
-{#- The rows that are no header, footer or empty row. The header is read as a row and left out only if it is as
-    expected: if the columns move after this SQL is written, their names fail as numbers.
-    DuckDB must stay strict and parallel, or it loses rows after an open quote without a word. It then pads short
-    rows only where no value spans lines, and of a long such file only the first, the last and the used columns are read. -#}
-{% macro _csv_rows(d, file, patterns, layout, places, encoding, may_span_lines, padding, row_count) -%}
-{%- set last, used = layout.header | length - 1, places | select('number') | list %}
-{%- set is_padded = last > 0 and not may_span_lines %}
-{%- set all = range(layout.width if is_padded else last + 1) | list %}
-{%- set delimiter = cuped_sql._literal(d, layout.delimiter) %}
-{%- set first = 'trim(c0, ' ~ cuped_sql._literal(d, padding) ~ ')' %}
-{%- set numbers, variant = [], [] %}
-{%- for column in file.columns %}
-  {%- if column.is_number %}{% do numbers.append(places[loop.index0]) %}{% endif %}
-  {%- if column.is_variant %}{% do variant.append(places[loop.index0]) %}{% endif %}
+{#- The number 1.125 becomes 1.1250, whose point cannot be taken for a thousands separator. -#}
+{% macro _json_text(d, file, value) -%}
+if(json_type({{ value }}) = 'DOUBLE',
+      replace(regexp_replace({{ value }}, '^-?[1-9]\d{0,2}\.\d{3}$', '\00'), '.', '{{ file.spec.decimal or '.' }}'),
+      {{ value }} ->> '$')
+{%- endmacro %}
+
+{#- An empty field is '', and an absent one NULL. DuckDB must stay strict and parallel, or it loses rows after an open quote. -#}
+{% macro _read_csv(d, scan, patterns) -%}
+{%- set positions = range(scan.layout.width if scan.is_padded else scan.layout.header | length) -%}
+read_csv({{ cuped_sql._csv_arguments(d, patterns, scan.encoding) }},
+      auto_detect = false, header = false, skip = {{ scan.layout.skip }}, strict_mode = true,
+      delim = {{ cuped_sql._literal(d, scan.layout.delimiter) }}, quote = '"', escape = '"',
+  {%- if scan.is_padded %} nullstr = chr(1), null_padding = true,
+  {%- else %} force_not_null = ['c{{ positions | join("', 'c") }}'],
+  {%- endif %}
+      columns = { {%- for i in positions %}'c{{ i }}': 'varchar', {% endfor -%} })
+{%- endmacro %}
+
+{% macro _is_header(d, scan, padding) -%}
+{%- for i in scan.places | select('number') %}{{ ' and ' if not loop.first -}}
+  trim(c{{ i }}, {{ padding }}) = {{ cuped_sql._literal(d, scan.layout.header[i]) }}
 {%- endfor %}
-{%- set has_one_variant = variant | select('string') | list %}
-{%- set read = ([0, last] + used) | unique | sort if file.is_long and is_padded and not has_one_variant else all[:last + 1] %}
-{%- set row = 'concat_ws({}, c{})'.format(delimiter, (read + all[last + 1:]) | join(', c')) %}
-{%- set rest_is_blank = "trim(concat('', c{}), {}) = ''".format(read[1:] | join(', c'), cuped_sql._literal(d, padding)) if last else 'true' %}
-{%- set is_header %}{% for i in used %}{{ ' and ' if not loop.first -}}
-  trim(c{{ i }}, {{ cuped_sql._literal(d, padding) }}) = {{ cuped_sql._literal(d, layout.header[i]) }}
-{%- endfor %}{% endset %}
-{%- set reader %}read_csv({{ cuped_sql._csv_arguments(d, patterns, encoding) }},
-      auto_detect = false, header = false, skip = {{ layout.skip }}, delim = {{ delimiter }}, strict_mode = true, quote = '"', escape = '"',
-      {%- if is_padded %} nullstr = chr(1), null_padding = true,{% else %} force_not_null = ['c{{ all | join("', 'c") }}'],{% endif %}
-      columns = { {%- for i in all %}'c{{ i }}': 'varchar'{{ ', ' if not loop.last }}{% endfor -%} })
-{%- endset -%}
-{{ reader }}
-    where case
-      when case when contains(c{{ used[-1] }}, {{ cuped_sql._literal(d, layout.header[used[-1]]) }}) then {{ is_header }} end then false
-  {%- if may_span_lines %}
-      when false{% for i in all if i not in numbers %}
-        or (strlen(c{{ i }}) >= {{ all | length }} and contains(c{{ i }}, {{ delimiter }})){% endfor %}
-        then {{ cuped_sql._check_quotes(d, file, row, delimiter, all | length, numbers | select('number') | list, variant | select('number') | list) }}
+{%- endmacro %}
+
+{#- False for a header, a footer or an empty row, and an error for a broken one. The header is read as a row and left
+    out only if it is as expected: if the columns move after this SQL is written, their names fail as numbers. -#}
+{% macro _is_data_row(d, file, scan, padding, row_count) -%}
+{%- set header, variant = scan.layout.header, file.places(scan, 'is_variant') %}
+{%- set last, used = header | length - 1, scan.places | select('number') | list %}
+{%- set read = ([0, last] + used) | unique | list if file.skips_columns and scan.is_padded else range(last + 1) | list %}
+{%- set first = 'trim(c0, ' ~ padding ~ ')' %}
+{%- set rest_is_blank %}trim(concat(''{% for i in read[1:] %}, c{{ i }}{% endfor %}), {{ padding }}) = ''{% endset -%}
+case
+      when case when contains(c{{ used[-1] }}, {{ cuped_sql._literal(d, header[used[-1]]) }}) then {{ cuped_sql._is_header(d, scan, padding) }} end then false
+  {%- if scan.may_span_lines %}
+      {{ cuped_sql._when_quotes_stray(d, file, scan) }}
   {%- endif %}
-  {%- for i in all[last + 1:] %}
-      when c{{ i }} <> '' then error('cuped-sql: a row has too many fields: ' || {{ row }} || '. Quote a value that holds the delimiter.')
+  {%- for i in range(last + 1, scan.layout.width) if scan.is_padded %}
+      when c{{ i }} <> '' then {{ cuped_sql._ragged_row(d, scan, 'many fields. Quote a value that holds the delimiter.') }}
   {%- endfor %}
-  {%- if has_one_variant %}
-      {{ cuped_sql._when_totals(d, 'c0', []) }}
+  {%- if variant and variant[0] is string %}{# With no variant column, a total is labelled in the first one that has a name, or before. #}
+    {%- for i in range(header.index(header | select | first) + 1) %}
+      {{ cuped_sql._when_totals(d, 'c' ~ i, []) }}
+    {%- endfor %}
   {%- endif %}
-  {%- if not last %}
+  {%- if last == 0 %}
       when {{ first }} = '' then error('cuped-sql: an empty row may be a unit with no value. Write NA there, or remove it.')
   {%- endif %}
       when c{{ last }} is not null and c{{ used | max }} >= '0' then true
       when {{ rest_is_blank }} and regexp_full_match({{ first }}, {{ cuped_sql._literal(d, '|' ~ row_count) }}) then false
-  {%- if layout.footers %}
-      when {{ cuped_sql._is_listed(d, first, layout.footers) }} and (c{{ last }} is null or {{ rest_is_blank }})
+  {%- if scan.layout.footers %}
+      when {{ cuped_sql._is_listed(d, first, scan.layout.footers) }} and (c{{ last }} is null or {{ rest_is_blank }})
     {%- for i in variant | select('number') %}
         and not {{ cuped_sql._is_listed(d, 'lower(trim(concat(c' ~ i ~ ')))', file.known_variants | select | list) }}
     {%- endfor %} then false
   {%- endif %}
-      when c{{ last }} is null then error('cuped-sql: a row has too few fields: ' || {{ row }}
-        || '. Complete it, or remove it if it is a footer.' || chr(10) || '  file = ' || filename)
+      when c{{ last }} is null then {{ cuped_sql._ragged_row(d, scan, 'few fields. Complete it, or remove it if it is a footer.') }}
       else true
     end
-  {%- if layout.skip %}{# A stray quote in a title can make DuckDB skip more than it was told to. #}
-      and case when (select {{ is_header }} from {{ reader }} limit 1) then true
-        else error('cuped-sql: the header is not found on row {{ layout.skip + 1 }}. Remove the rows above it.') end
-  {%- endif %}
+{%- endmacro %}
+
+{#- Python finds the line from these details. To name `filename` also keeps DuckDB 1.4 from moving the filter
+    above a join, where the conversions would meet the header first. -#}
+{% macro _ragged_row(d, scan, words) -%}
+{%- set details = ['', 'encoding = ' ~ scan.encoding, 'delimiter = ' ~ scan.layout.delimiter, 'fields = ' ~ scan.layout.header | length, 'start = '] -%}
+error('cuped-sql: a row has too {{ words }}' || chr(10) || '  file = ' || filename || {{ cuped_sql._literal(d, details | join('\n  ')) }} || c0)
 {%- endmacro %}
 
 {#- Two stray quotes make one value of the rows between them. Unlike those of a real text, its lines then
-    have every field, a number where a metric's is, and a known variant. `numbers` and `variant` list positions. -#}
-{% macro _check_quotes(d, file, row, delimiter, width, numbers, variant) -%}
-case when not regexp_matches({{ row }}, '[\r\n]') then true
+    have every field, a number where a metric's is, and a known variant. The first test is the cheap one. -#}
+{% macro _when_quotes_stray(d, file, scan) -%}
+{%- set width, delimiter = scan.layout.header | length, cuped_sql._literal(d, scan.layout.delimiter) %}
+{%- set numbers = file.places(scan, 'is_number') | select('number') | list %}
+{%- set row %}concat_ws({{ delimiter }}{% for i in range(width) %}, c{{ i }}{% endfor %}){% endset -%}
+when false
+  {%- for i in range(width) if i not in numbers %}
+        or (strlen(c{{ i }}) >= {{ width }} and contains(c{{ i }}, {{ delimiter }}))
+  {%- endfor %}
+      then case when not regexp_matches({{ row }}, '[\r\n]') then true
         when len([line for line in regexp_split_to_array({{ row }}, '[\r\n]') if len(split(line, {{ delimiter }})) >= {{ width }}
           and len([field for field in [trim(split_part(line, {{ delimiter }}, i + 1)) for i in {{ numbers[:3] }}::integer[]]
             if {{ cuped_sql._try_type(d, file, 'field', 'double') }} is null and not {{ cuped_sql._is_listed(d, 'field', file.gaps) }}]) = 0
-  {%- for i in variant %}
+  {%- for i in file.places(scan, 'is_variant') | select('number') %}
           and list_contains({{ cuped_sql._text_list(d, file.known_variants) }} || [lower(trim(c{{ i }}))],
             lower(trim(split_part(line, {{ delimiter }}, {{ i + 1 }}))))
   {%- endfor %}]) < 2 then true

@@ -1,7 +1,9 @@
 {#- From the text of a CSV file to labels and numbers. Each conversion keeps the value, or raises an error. -#}
 
+{#- A column of gaps has no type, so it suits any expression. DuckDB may never compute it unless it is asked to. -#}
 {% macro _csv_source(d, file, text) -%}
-(
+{%- set empty = file.columns | selectattr('expression_type', 'eq', 'empty') | list -%}
+{{ '(select * from ' if empty }}(
   select *
 {%- for column in file.columns %}
   {%- if column.label_roles %},
@@ -17,7 +19,9 @@
 {%- endfor %}
   from ({{ text }})
   {%- if file.shows_point is none %}, (select shows_point from ({{ cuped_sql._csv_head_query(d, file, text) }})){% endif %}
-) as cuped_source
+)
+{%- for column in empty %} {{ 'where' if loop.first else 'and' }} {{ cuped_sql._quote(d, column.name) }}::varchar is null{% endfor %}
+{{- ')' if empty }} as cuped_source
 {%- endmacro %}
 
 {#- DuckDB turns a long IN into a join, which every row pays for even in a branch that it never takes. -#}
@@ -75,16 +79,29 @@ case
   {% do return('(try_cast(' ~ text ~ ' as double)' ~ percent ~ ')') %}
 {% endmacro %}
 
+{#- What a value of that type looks like. DuckDB's casts would drop the rest, such as PM or a zone, without a word. -#}
+{% macro _type_pattern(type) %}
+  {% set day, time = '\\d{4}[-/]\\d\\d?[-/]\\d\\d?', '[ T][\\d:.]+' %}
+  {% do return({
+    'bigint': '-?\\d+',
+    'date': day,
+    'timestamp': day ~ '(' ~ time ~ ')?',
+    'timestamptz': day ~ time ~ '( ?(Z|UTC|[+-][\\d:]+)| [A-Z]\\w+/[\\w/-]+)',
+  }[type]) %}
+{% endmacro %}
+
 {% macro _try_type(d, file, text, type) -%}
 {%- if type == 'double' -%}
   coalesce({{ cuped_sql._try_number(d, file, text) }}, {{ cuped_sql._try_type(d, file, text, 'boolean') }}::double)
 {%- elif type == 'boolean' -%}
   case lower({{ text }}) when 'on' then true when 'off' then false else try_cast({{ text }} as boolean) end
 {%- elif type == 'date_format' -%}
-  {%- set format = file.spec.date_format -%}
-  try_strptime({{ text }}, {{ cuped_sql._literal(d, format) }}){{ '::date' if '%H' not in format and '%M' not in format }}
+  try_strptime({{ text }}, {{ cuped_sql._literal(d, file.spec.date_format) }}){{ '::date' if not file.spec.formats_times }}
+{%- elif type == 'empty' -%}
+  null
 {%- else -%}
-  case when regexp_matches({{ text }}, '{{ '^-?\\d+$' if type == 'bigint' else '^\\d{4}' }}') then try_cast({{ text }} as {{ type }}) end
+  {%- set value = "regexp_replace(" ~ text ~ ", ' ([+-])', '\\1')" if type == 'timestamptz' else text -%}
+  case when regexp_full_match({{ text }}, '{{ cuped_sql._type_pattern(type) }}') then try_cast({{ value }} as {{ type }}) end
 {%- endif -%}
 {%- endmacro %}
 
@@ -103,6 +120,8 @@ regexp_full_match({{ cuped_sql._without_symbol(d, file, cell) }}, '\s*[+-]?[1-9]
     ~ 'set thousands (--thousands). For a currency or % sign, list it in symbols (--symbol), as in --symbol \'$\' or --symbol %',
   'bigint': 'a whole number, as all were when this SQL was written. Write it again',
   'boolean': 'true or false. Correct it',
+  'empty': 'a gap, as all were when this SQL was written. Write it again',
+  'timestamptz': 'a time with a zone, as others are. End each with Z, an offset or a name such as Europe/Berlin, or set date_format',
 }.get(type, 'a date with the year first or in the date_format. Set date_format, such as "%d/%m/%Y", or list the column in text') -%}
 case
   {%- if file.spec.gaps %} when {{ cuped_sql._is_listed(d, text, file.gaps) }} then null{% endif %}
@@ -162,9 +181,10 @@ from (
   {%- if file.spec.date_format %}
       when {{ cuped_sql._try_type(d, file, 'value', 'date_format') }} is not null then 'date_format'
   {%- endif %}
-      when regexp_full_match(value, '\d{4}[-/]\d\d?[-/]\d\d?[ T][\d:.]+ ?(Z|UTC|[+-][\d:]+)') then 'timestamptz'
-      when regexp_full_match(value, '\d{4}[-/]\d\d?[-/]\d\d?[ T][\d:.]+') then 'timestamp'
-      when regexp_matches(value, '(?i)^(\d{4}[-/]\d\d?[-/]\d\d?$|\d\d?[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d{4}|\d\d?[- ][a-z]{3,9}[- ]\d\d|[a-z]{3,9} \d\d?, \d{4})') then 'date'
+      when regexp_full_match(value, '{{ cuped_sql._type_pattern('timestamptz') }}') then 'timestamptz'
+      when regexp_full_match(value, '{{ cuped_sql._type_pattern('date') }}') then 'date'
+      when regexp_full_match(value, '{{ cuped_sql._type_pattern('timestamp') }}') then 'timestamp'
+      when regexp_matches(value, '(?i)^(\d\d?[-/]\d\d?[-/]\d\d|\d\d?\.\d\d?\.\d{4}|\d\d?[- ][a-z]{3,9}[- ]\d\d|[a-z]{3,9} \d\d?, \d{4})') then 'date'
       when regexp_full_match(value, '[+-]?(\d*[.,]\d+|\d{1,3}([.,''\pZ]\d{3})+([.,]\d+)?)') then 'double'
       else 'text'
     end as type

@@ -91,6 +91,20 @@ def test_json_labels_stay_as_typed_and_only_text_can_be_ambiguous(tmp_path):
     assert_says(refused(save(tmp_path, json_lines(y=["1.125", *range(7)]), "a.jsonl")), "thousands")
 
 
+def test_a_json_key_in_two_spellings_is_no_gap(tmp_path):
+    path = save(tmp_path, json_lines().replace('"x"', '"X"', 1), "a.jsonl")
+    assert_says(refused(path), '"X", "x"', "Spell them alike")
+
+
+def test_a_table_away_from_the_left_edge_has_footers_and_totals_too(tmp_path):
+    rows = [[None, *row] for row in rows_of()]
+    [row] = run(save_book(tmp_path, {"a": [*rows, [None, "Source: the shop"]]}), unit="user_id")
+    assert_row(row, **AS_T)
+    assert not row["notes"]
+    path = save_book(tmp_path, {name: [*rows, [None, "Total", None, 24, 54]] for name in HALVES})
+    assert_says(refused(path, variant="sheet_name", unit="row"), "totals")
+
+
 def test_a_json_key_may_first_appear_far_down(tmp_path):
     lines = '{"variant": "control"}\n' * 30_000 + '{"variant": "b", "y": 1}\n{"variant": "b", "y": 4}\n'
     [row] = run(save(tmp_path, lines, "a.jsonl"), metrics={"y": {"missing": "zero"}})

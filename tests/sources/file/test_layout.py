@@ -49,6 +49,11 @@ FORMS = {
     "a sentence as footer": CSV + "8 rows exported\n",
     "several footers": CSV + "\nExported on March 1, 2026\nSource: the shop,,,\n# end\n",
     "a footer and a quoted newline": text(note=['"one\ntwo"'] * 8) + "  \n(8 rows)\n",
+    "a padded footer": CSV + '"Source: the shop, Paris",,,\n,,,\n',
+    "an inch mark": text(note=['27" wide', *"abcdefg"]),
+    "a trailing delimiter far down": HEADER + "\n" * 300 + BODY.replace("\n", ",\n"),
+    "spaces around quotes and a footer": text(variant=[f' "{v}" ' for v in T["variant"]]) + "(8 rows)\n",
+    "a long value and a footer": text(note=["a" * 200_000, *"abcdefg"]) + "(8 rows)\n",
     "wide empty rows": CSV + ",,,,,,\n",
     "header repeated": HEADER + "".join(ROWS[:4]) + HEADER + "".join(ROWS[4:]),
 }
@@ -62,7 +67,20 @@ def test_a_saved_form_gives_the_clean_result(tmp_path, form):
 
 
 @pytest.mark.parametrize(
-    "form", ["padded title", "short empty rows", "header case and spaces", "several footers"]
+    "form",
+    [
+        "padded title",
+        "empty rows",
+        "short empty rows",
+        "header case and spaces",
+        "header repeated",
+        "all quoted",
+        "cr",
+        "no last newline",
+        "an inch mark",
+        "quoted newline",
+        "several footers",
+    ],
 )
 def test_to_sql_reads_the_same_forms(tmp_path, form):
     assert_row(*run_sql(save(tmp_path, FORMS[form]), unit="user_id"), **AS_T)
@@ -100,9 +118,12 @@ LATIN = text(city=["Zürich"] * 8).encode("latin-1")
         (CSV + "Confidential\n", ["too few fields", "Confidential", "footer"]),
         (HEADER + "Source: the shop\n" + BODY, ["too few fields", "Source: the shop"]),
         (CSV + "Mary Jane Smith,control\n", ["too few fields", "Mary Jane Smith,control"]),
-        (HEADER + "0,control\n" + BODY, ["too few fields", "0,control"]),
+        (HEADER + "0,control\n" + BODY, ["Line: 2\n0,control", "too few fields"]),
         (HEADER + " \n" + BODY + '"9,control,1,1\n' + BODY, ["unterminated quote"]),
-        (HEADER + "0,control,1,2,5\n" + BODY, ["Line: 2", "Found: 5", "quote a value"]),
+        (
+            HEADER + "0,control,1,2,5\n" + BODY,
+            ["Line: 2\n0,control,1,2,5", "too many", "Quote a value"],
+        ),
         (HEADER + " \n0,control,1\n" + BODY, ["too few fields", "control"]),
         (CSV.replace("3,control", '3,"control'), ["Line: 4", "unterminated quote"]),
         ('"Checkout" test\n' + CSV + '9,"control",1,1\n', ["header"]),
@@ -112,8 +133,11 @@ LATIN = text(city=["Zürich"] * 8).encode("latin-1")
         (BODY, ['no column "variant"']),
         ('"Checkout\n' + CSV, ['no column "variant"', "close any quote"]),
         (text(":"), ["user_id:variant:x:y", "--delimiter"]),
-        (HEADER + "".join(f"r,{row}" for row in ROWS), ["Line: 2", "the header's fields"]),
+        (HEADER + "".join(f"r,{row}" for row in ROWS), ["Line: 2", "too many fields"]),
         (LATIN, ["not utf-8", "Line: 2", "--encoding"]),
+        ((CSV + BODY * 2_000).encode() + b"9,\xfc,1,1\n", ["not utf-8", "Line: 16010", "--encoding"]),
+        ("Title\n" + CSV + "9\n", ["Line: 11\n9", "too few fields"]),
+        (CSV + '"9",control\r\n', ["Line: 10\n9,control"]),
         (CSV.encode("utf-16"), ["not utf-8", "utf-16"]),
     ],
     ids=lambda each: each[0] if isinstance(each, list) else "",
@@ -143,21 +167,45 @@ def test_the_option_named_settles_it(tmp_path, content, options):
 
 @pytest.mark.parametrize(
     ("last", "words"),
-    [("Total,9", "too few fields: Total,9"), ("9,control,1,2,5", "Line: 80002"), ('9,"x', "Line: 80002")],
+    [("Total,9", "too few"), ("9,control,1,2,5", "too many"), ('9,"x', "unterminated")],
 )
 def test_a_ragged_row_far_down_is_named(tmp_path, last, words):
-    with pytest.raises(cs.DataError, match=words):
+    with pytest.raises(cs.DataError) as caught:
         run(save(tmp_path, HEADER + BODY * 10_000 + last + "\n"), unit="row")
+    assert_says(caught.value, "Line: 80002", last, words)
 
 
-def test_a_long_file_is_read_by_its_used_columns_and_keeps_every_rule(tmp_path):
+@pytest.mark.parametrize(
+    ("between", "counted"),
+    [
+        ("\n(8000 rows)\n", False),
+        ("9,,,,,,\n", True),
+        ("  \n,,,,,\n", False),
+        (",,,,unread,\n", True),
+        ('"","","","","unread",""\n', True),
+    ],
+)
+def test_a_long_file_keeps_every_rule(tmp_path, between, counted):
     header, *rows = text(a=["p"] * 8, b=["q"] * 8).splitlines(keepends=True)
-    body = "".join(rows) * 5_000
-    path = save(tmp_path, header + body + "  \n,,,,,\n" + header + body + "(80000 rows)\n")
-    results = cs.analyze(experiment(path, unit="row"))
-    assert_row(*results.to_dicts(), estimate=2.7, n_control=40_000, n_treatment=40_000)
-    assert "left out" not in results.to_dicts()[0]["notes"]
-    assert results.sql[0].count("c4") == 1  # where the columns are declared
+    body = "".join(rows) * 1_000
+    results = cs.analyze(experiment(save(tmp_path, header + body + between + header + body), unit="row"))
+    [row] = results.to_dicts()
+    assert_row(row, estimate=2.7, n_control=8_000, n_treatment=8_000)
+    assert ("1 row with a NULL variant" in row["notes"]) == counted
+    skips_columns = results.sql[0].count("c4") == 1  # where the columns are declared
+    assert skips_columns == (between[0] in "\n9")
+
+
+def test_a_file_that_duckdb_alone_reads(tmp_path):
+    def packed(content):
+        path = tmp_path / "units.csv.zst"
+        rows = duckdb.sql("select unnest(?)", params=[content.splitlines()])
+        rows.write_csv(str(path), header=False, sep="|", quotechar="", compression="zstd")
+        return path
+
+    assert_row(*run(packed("Title\n" + text(note=['"one\ntwo"'] * 8) + ",,,,\n")), **AS_T, n_control=4)
+    with pytest.raises(cs.DataError, match="stray quotes"):
+        run(packed(text(note=['"so good', '27"', *"cccccc"])))
 
 
 def test_a_variant_whose_name_is_a_sentence_is_no_footer(tmp_path):
@@ -174,9 +222,30 @@ def test_a_wrong_encoding_is_named(tmp_path):
         run(save(tmp_path, LATIN), {"encoding": "ascii"})
 
 
-def test_stored_sql_names_no_temporary_copy(tmp_path):
+@pytest.mark.parametrize("form", ["mixed line endings", "a footer and a quoted newline"])
+def test_stored_sql_names_no_temporary_copy(tmp_path, form):
     with pytest.raises(cs.SpecError, match="Save it as CSV UTF-8"):
-        run_sql(save(tmp_path, CSV), {"encoding": "cp1252"})
+        run_sql(save(tmp_path, FORMS[form]))
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "utf-16-le"])
+def test_stored_sql_reads_the_encodings_of_duckdb(tmp_path, encoding):
+    path = save(tmp_path, text(city=["Zürich"] * 8).replace("\n", "\r\n").encode(encoding))
+    assert_row(*run_sql(path, {"encoding": encoding.removesuffix("-le")}), **AS_T)
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [("9,control,1,1\n", "too few"), ('9,control,1,1,"so\n10,control,1,1,27"\n', "new line")],
+)
+def test_stored_sql_fails_on_a_row_that_breaks_later(tmp_path, more, words):
+    if words == "new line" and duckdb.__version__.startswith("1."):
+        pytest.skip("DuckDB 1 lets a padded value span lines")
+    asked = experiment(save(tmp_path, text(note="abcdefgh")))
+    sql = cs.to_sql(asked)
+    save(tmp_path, text(note="abcdefgh") + more)
+    with pytest.raises(duckdb.Error, match=words):
+        from_sql(asked, sql)
 
 
 def test_csv_files_may_differ_in_layout_and_types(tmp_path):
@@ -309,5 +378,5 @@ def test_parquet_named_for_its_codec(tmp_path):
 def test_a_fault_names_its_file_among_those_of_a_pattern(tmp_path):
     save(tmp_path, CSV, "a.csv")
     save(tmp_path, CSV + "9,control\n", "b.csv")
-    with pytest.raises(cs.DataError, match=r"b\.csv, a row has too few fields: 9,control"):
+    with pytest.raises(cs.DataError, match=r"b\.csv, a row has too few fields.*\nLine: 10\n9,control"):
         run(tmp_path / "*.csv")

@@ -105,6 +105,46 @@ def test_options_stand_beside_the_file_whose_path_is_relative_to_the_spec(tmp_pa
         assert_says(caught.value, "o.csv, ", *words)
 
 
+ASSIGNED = "id,arm,at\n" + "".join(f"{i},{'ab'[i % 2]},2026-03-01 09:00:00\n" for i in range(4))
+
+
+def with_orders(folder, rows, where=None, assignments=None):
+    source = {
+        "assignments": {**(assignments or {"file": save(folder, ASSIGNED, "a.csv")}), "time": "at"},
+        "events": {"orders": {"file": save(folder, f"id,at,amount,status\n{rows}", "o.csv"), "time": "at"}},
+        "columns": {"revenue": {"from": "orders", "sum": "amount", "where": where}},
+        "pre_days": 0,
+        "end": "2026-03-02",
+    }
+    return cs.Experiment(source=source, unit="id", variant="arm", control="a", metrics=["revenue"])
+
+
+def test_an_events_file_with_a_header_alone_is_an_empty_table(tmp_path):
+    [row] = cs.analyze(with_orders(tmp_path, "", "status = 'paid'")).to_dicts()
+    assert_row(row, n_control=2, mean_control=0)
+    assert_says(row["notes"], '"orders" has no rows')
+
+
+@pytest.mark.parametrize("test", ["status = 'refunded'", "status like 'r%'", "status > 1", "status"])
+def test_a_column_of_gaps_suits_any_condition_until_it_is_filled(tmp_path, test):
+    rows = "".join(f"{i},2026-03-02,{i},\n" for i in range(4))
+    asked = with_orders(tmp_path, rows, f"({test}) is not true")
+    assert_row(*cs.analyze(asked).to_dicts(), mean_control=1, mean_treatment=2)
+    sql = cs.to_sql(asked)
+    with pytest.raises(duckdb.Error, match='"status" holds "refunded"'):
+        from_sql(with_orders(tmp_path, rows + "1,2026-03-02,9,refunded\n"), sql)
+
+
+def test_ids_in_a_file_meet_the_integers_of_a_table(tmp_path):
+    rows, table = "".join(f"{i},2026-03-02,{i},\n" for i in range(4)), {"table": "assigned"}
+    with duckdb.connect() as connection:
+        connection.read_csv(str(save(tmp_path, ASSIGNED))).create("assigned")
+        [row] = cs.analyze(with_orders(tmp_path, rows, assignments=table), connection).to_dicts()
+        assert_row(row, mean_control=1, mean_treatment=2)
+        with pytest.raises(cs.DataError, match="leading zeros"):
+            cs.analyze(with_orders(tmp_path, rows + "002,2026-03-02,5,\n", assignments=table), connection)
+
+
 def test_a_fault_has_its_entry(tmp_path):
     asked = saved(tmp_path, "csv")
     with pytest.raises(cs.SpecError, match=r"source\.assignments\.file: only DuckDB"):

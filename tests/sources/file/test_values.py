@@ -230,6 +230,7 @@ def test_an_expression_takes_the_column_of_its_own_spelling(tmp_path):
 
 
 DAYS = [1, 2, 3, 4, 9, 10, 11, 12]
+ZONES = ["Z", " UTC", "-01", " -0100", " America/New_York", "+01:00", " +0100", " Europe/Berlin"]
 
 
 @pytest.mark.parametrize(
@@ -247,6 +248,9 @@ DAYS = [1, 2, 3, 4, 9, 10, 11, 12]
         ("day(z) > 9", [f"2026-3-{day}" for day in DAYS], {}),
         ("hour(z) > 9", [f"2026-03-01T{day:02}:00:00" for day in DAYS], {}),
         ("z > date '2026-03-09'", [f"{day}/03/2026" for day in DAYS], {"date_format": "%d/%m/%Y"}),
+        ("hour(z) > 9", [f"01/03/2026 {day}:00:00" for day in DAYS], {"date_format": "%d/%m/%Y %T"}),
+        ("hour(z) > 12", ["1/3/26 9 AM"] * 5 + ["1/3/26 9 PM"] * 3, {"date_format": "%d/%m/%y %-I %p"}),
+        ("z < timestamptz '2026-03-01 08:30:00Z'", [f"2026-03-01 09:00:00{zone}" for zone in ZONES], {}),
         ("month(strptime(z, '%m/%d/%Y')) > 9", [f"{day}/03/2026" for day in DAYS], {}),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
@@ -268,6 +272,22 @@ def test_day_and_month_order_matters_only_in_an_expression(tmp_path):
     assert run(path, segments=["day"])[1]["segment_value"] == "01/02/2026"
     message = refused(path, segments=[{"sql": "day > '2026-01-15'"}])
     assert_says(message, '"day"', "01/02/2026", "date_format")
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        ("", " 02:00:00 PM"),
+        (" 09:00:00", " 02:00:00 PM"),
+        (" 09:00:00", " 09:00:00 CET"),
+        ("T09:00:00Z", " 09:00"),
+    ],
+)
+def test_no_part_of_a_time_is_dropped_or_made_up(tmp_path, usual, odd):
+    path = save(tmp_path, text(z=[f"2026-03-01{each}" for each in [odd, *[usual] * 7]]))
+    assert_says(
+        refused(path, segments=[{"sql": "hour(z) > 9"}]), f'"z" holds "2026-03-01{odd}"', "date_format"
+    )
 
 
 def test_decimal_commas_are_not_compared_as_text(tmp_path):
