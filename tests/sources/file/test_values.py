@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import cuped_sql as cs
 from cuped_sql.cli import main
 from cuped_sql.cli.analyze import analyze
-from cuped_sql.spec.sources import FILE_OPTIONS
+from cuped_sql.spec.files import FILE_OPTIONS
 from tests.sources.file.saved import CSV, HEADER, ROWS, arms, from_sql, run, run_sql, save, text
 from tests.support.checks import AS_T, T, assert_row, assert_same, assert_says, experiment
 
@@ -90,6 +90,29 @@ def test_an_unclear_number_is_named(tmp_path, value, words):
 def test_decimal_marks_and_separators(tmp_path, spell, options):
     path = save(tmp_path, text(";", y=map(spell.format, T["y"])))
     assert_row(*run(path, options), estimate=2700, mean_control=5900.5)
+
+
+@pytest.mark.parametrize(
+    ("spell", "options", "mean"),
+    [
+        ("${},250.00", {"symbols": "$", "thousands": ","}, 5250),
+        ("-${}.50", {"symbols": ["$", "%"]}, -5.5),
+        ("{}.250,00\xa0€", {"symbols": "€", "thousands": "."}, 5250),
+        ("USD {}", {"symbols": "USD"}, 5),
+        ("{}%", {"symbols": "%"}, 0.05),
+    ],
+)
+@pytest.mark.parametrize("value", ["y", {"sql": "y + 0"}], ids=["column", "expression"])
+def test_a_listed_symbol_is_read(tmp_path, spell, options, mean, value):
+    path = save(tmp_path, text(";", y=map(spell.format, T["y"])))
+    assert_row(*run(path, options, metrics={"y": {"value": value}}), mean_control=mean)
+
+
+@pytest.mark.parametrize(
+    ("value", "word"), [("€12", "--symbol"), ("1$2", "--symbol"), ("$1.250", "thousands")]
+)
+def test_a_symbol_hides_no_other_fault(tmp_path, value, word):
+    assert_says(refused(save(tmp_path, text(y=[value, *["$1"] * 7])), {"symbols": "$"}), value, word)
 
 
 GROUPED = ["664", "1.681", "902", "1.040", "1.200", "998", "2.310", "1.002"]
@@ -194,12 +217,20 @@ def test_variants_that_differ_in_case_or_spaces(tmp_path, twin):
     assert {row["variant"] for row in run(path, {"spellings": "keep"})} == {twin, "treatment"}
 
 
+@pytest.mark.parametrize("twin", ["control.", "\uff43ontrol"])
+def test_variants_that_look_like_one_name(tmp_path, twin):
+    path = save(tmp_path, text(variant=[twin, *T["variant"][1:]]))
+    assert_says(refused(path), ascii(twin), "'control'", "spellings: keep")
+    assert {row["variant"] for row in run(path, {"spellings": "keep"})} == {twin, "treatment"}
+
+
 def test_an_expression_takes_the_column_of_its_own_spelling(tmp_path):
     metrics = {"m": {"value": {"sql": "y + 0"}}}
     assert_row(*run(save(tmp_path, text(Y=[0] * 8)), metrics=metrics), mean_control=5)
 
 
 DAYS = [1, 2, 3, 4, 9, 10, 11, 12]
+ZONES = ["Z", " UTC", "-01", " -0100", " America/New_York", "+01:00", " +0100", " Europe/Berlin"]
 
 
 @pytest.mark.parametrize(
@@ -217,6 +248,9 @@ DAYS = [1, 2, 3, 4, 9, 10, 11, 12]
         ("day(z) > 9", [f"2026-3-{day}" for day in DAYS], {}),
         ("hour(z) > 9", [f"2026-03-01T{day:02}:00:00" for day in DAYS], {}),
         ("z > date '2026-03-09'", [f"{day}/03/2026" for day in DAYS], {"date_format": "%d/%m/%Y"}),
+        ("hour(z) > 9", [f"01/03/2026 {day}:00:00" for day in DAYS], {"date_format": "%d/%m/%Y %T"}),
+        ("hour(z) > 12", ["1/3/26 9 AM"] * 5 + ["1/3/26 9 PM"] * 3, {"date_format": "%d/%m/%y %-I %p"}),
+        ("z < timestamptz '2026-03-01 08:30:00Z'", [f"2026-03-01 09:00:00{zone}" for zone in ZONES], {}),
         ("month(strptime(z, '%m/%d/%Y')) > 9", [f"{day}/03/2026" for day in DAYS], {}),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
@@ -238,6 +272,22 @@ def test_day_and_month_order_matters_only_in_an_expression(tmp_path):
     assert run(path, segments=["day"])[1]["segment_value"] == "01/02/2026"
     message = refused(path, segments=[{"sql": "day > '2026-01-15'"}])
     assert_says(message, '"day"', "01/02/2026", "date_format")
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        ("", " 02:00:00 PM"),
+        (" 09:00:00", " 02:00:00 PM"),
+        (" 09:00:00", " 09:00:00 CET"),
+        ("T09:00:00Z", " 09:00"),
+    ],
+)
+def test_no_part_of_a_time_is_dropped_or_made_up(tmp_path, usual, odd):
+    path = save(tmp_path, text(z=[f"2026-03-01{each}" for each in [odd, *[usual] * 7]]))
+    assert_says(
+        refused(path, segments=[{"sql": "hour(z) > 9"}]), f'"z" holds "2026-03-01{odd}"', "date_format"
+    )
 
 
 def test_decimal_commas_are_not_compared_as_text(tmp_path):
