@@ -1,7 +1,8 @@
 """The errors that cuped-sql raises."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -85,6 +86,18 @@ class RejectedError(WarehouseError):
 
 class TransientError(WarehouseError):
     """A lost connection or a conflict with another writer: the whole read or transaction is worth a retry."""
+
+
+SMALLER_JOB = "Use fewer metrics, segments, strata or categories at a time, or give it more memory."
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """The limits assume 4 GB, and a process may have less. This is also a decorator."""
+    try:
+        yield
+    except MemoryError:
+        raise DataError(f"The analysis ran out of memory. {SMALLER_JOB}") from None
 
 
 def counted(count: float, phrase: str) -> str:

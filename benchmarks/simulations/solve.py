@@ -67,7 +67,8 @@ def _sums(table):
     number = table["cluster"].max() + 1
     _, first, slot = np.unique(stratum * number + table["cluster"], return_index=True, return_inverse=True)
     places = variant[first], stratum[first], (run * number + table["cluster"])[first]
-    return moments, (_grams(table, columns, slot, len(first)), *places, np.arange(runs).repeat(number))
+    grams = _grams(table, columns, slot, len(first))
+    return moments, (grams.__getitem__, grams[:, 0, 0], *places, np.arange(runs).repeat(number))
 
 
 def _in_warehouse(clusters):
@@ -82,7 +83,7 @@ def by_moments(table, se_type="auto", estimator="cuped", planned_units=None, seg
     error, sandwich, assigned = "welch", None, moments.n
     if cells:
         error = "cr1" if stand_in else "cr2"
-        sandwich = Clusters(*cells, error, nesting=len(cells[-1]) / len(cells[0]))
+        sandwich = Clusters(*cells, error, nesting=len(cells[-1]) / len(cells[1]))
         variant = np.zeros(len(sandwich.fit_of), int)
         variant[sandwich.cluster] = sandwich.variant
         assigned = sum_by(sandwich.fit_of, np.eye(2)[variant], len(moments.n))

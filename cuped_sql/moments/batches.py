@@ -7,14 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from cuped_sql import limits
-from cuped_sql.errors import DataError
+from cuped_sql.moments import sizes
 from cuped_sql.moments.cells import Cells, Keys, positions
+from cuped_sql.stats import chunks
 from cuped_sql.stats.clusters import Clusters
 from cuped_sql.stats.moments import Array, Moments, add_column, divide, sum_by
 from cuped_sql.stats.strata import Stratified
-
-BUDGET = 4_000_000  # numbers in a batch's largest array
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +44,7 @@ class Shape:
         categories, first = self.example.metric.categories, self.summed
         places = np.zeros((len(self.variant), len(categories)), np.intp)
         for index, category in enumerate(categories):
-            places[:, index] = first + self.keys.ranked_levels(category)
+            places[:, index] = first + self.keys.ranked_levels[category]
             first = int(places[:, index].max()) + 1
         return places
 
@@ -71,6 +69,10 @@ class Batch:
     shape: Shape
     metrics: Sequence[Cells]
     fits: range
+
+    def afresh(self) -> "Batch":
+        """A copy to compute on, so that a batch that is kept does not keep its arrays."""
+        return Batch(self.shape, self.metrics, self.fits)
 
     @cached_property
     def cells(self) -> Array:
@@ -120,12 +122,16 @@ class Batch:
     def fills(self) -> dict[int, Array]:
         return self._filled[1]
 
-    def merged(self, slot: Array, slots: int) -> Array:
-        """[slots, P, P]: the cells added up by slot, with their levels as columns."""
-        gram, q = self._filled[0], self.shape.summed
+    @cached_property
+    def _levels(self) -> Array:
+        return np.tile(self.shape.levels[self.cells], (len(self.metrics), 1))
+
+    def merged(self, slot: Array, slots: int, chosen: Array | slice = slice(None)) -> Array:
+        """[slots, P, P]: the chosen cells added up by slot, with their levels as columns."""
+        gram, q, slot = self._filled[0][chosen], self.shape.summed, slot[chosen]
         merged = np.zeros((slots, self.shape.size, self.shape.size))
         merged[:, :q, :q] = sum_by(slot, gram, slots)
-        levels = np.tile(self.shape.levels[self.cells], (len(self.metrics), 1)).T
+        levels = self._levels[chosen].T
         for level in levels:
             np.add.at(merged, (slot[:, None], level[:, None], np.arange(q)), gram[:, 0])
             for other in levels:
@@ -161,41 +167,45 @@ class Batch:
         place = (self.stratum * len(ids) + within) * variants + self.variant
         _, first, slot = np.unique(place, return_index=True, return_inverse=True)
         of_cells = self.variant[first], self.stratum[first], cluster[first]
-        return Clusters(self.merged(slot, len(first)), *of_cells, clusters // len(ids), se_type, nesting)
+
+        def grams(wanted: Array) -> Array:
+            position = np.full(len(first), -1)
+            position[wanted] = np.arange(len(wanted))
+            return self.merged(position[slot], len(wanted), np.flatnonzero(position[slot] >= 0))
+
+        n = np.bincount(slot, self._filled[0][:, 0, 0])
+        return Clusters(grams, n, *of_cells, clusters // len(ids), se_type, nesting)
+
+
+def shapes(metrics: Sequence[Cells], variants: Sequence[str]) -> list[tuple[Shape, list[Cells]]]:
+    """Each with the metrics that have it."""
+    alike = defaultdict(list)
+    for each in metrics:
+        layout = len(each.metric.outcomes), len(each.metric.covariates), tuple(each.flags)
+        alike[each.keys, layout, each.metric.categories].append(each)
+    return [(Shape(group[0].keys, variants, group[0]), group) for group in alike.values()]
 
 
 def batches(
     metrics: Sequence[Cells], variants: Sequence[str], *, own_slopes: bool = False
 ) -> Iterator[Batch]:
-    alike = defaultdict(list)
-    for each in metrics:
-        layout = len(each.metric.outcomes), len(each.metric.covariates), tuple(each.flags)
-        alike[each.keys, layout, each.metric.categories].append(each)
-    for group in alike.values():
-        shape = Shape(group[0].keys, variants, group[0])
-        cost = _cost(shape, own_slopes)
-        if cost.sum() <= BUDGET:
-            step = BUDGET // int(cost.sum())
-            for first in range(0, len(group), step):
-                yield Batch(shape, group[first : first + step], range(len(cost)))
-            continue
-        starts = np.unique((cost.cumsum() - cost) // BUDGET, return_index=True)[1].tolist()
-        for each in group:
-            for first, stop in zip(starts, [*starts[1:], len(cost)], strict=True):
-                yield Batch(shape, [each], range(first, stop))
+    """If any metric is too large to solve, it is refused before the first batch."""
+    costed = [(shape, group, _cost(shape, own_slopes)) for shape, group in shapes(metrics, variants)]
+    for shape, group, cost in costed:
+        ranges = [range(fits.start, fits.stop) for fits in chunks.within(cost)]
+        for some in chunks.evenly(len(group), int(cost.sum())):
+            for fits in ranges:
+                yield Batch(shape, group[some], fits)
 
 
 def _cost(shape: Shape, own_slopes: bool) -> Array:
     """Per fit, roughly the numbers in its largest array."""
-    variants, keys = len(shape.variants), shape.keys
+    variants, keys, metric = len(shape.variants), shape.keys, shape.example.metric.name
+    sizes.check_coefficients(metric, variants, shape.size)
     cells = np.bincount(keys.fit)
     cost: Array = variants * shape.size * max(variants, shape.size) + cells * shape.summed**2
     if keys.is_stratified:
-        if len(keys.strata) * shape.size**2 > limits.STRATA_NUMBERS:
-            raise DataError(
-                f"strata: {len(keys.strata):,} strata with {shape.size:,} coefficients are past the limit "
-                f"for solving them in memory. Use wider strata, or categories with fewer levels."
-            )
+        sizes.check_strata(len(keys.strata), shape.size)
         cost += np.minimum(cells, len(keys.strata)) * variants * shape.size**2
     if not keys.by_cluster:
         return cost
@@ -203,10 +213,6 @@ def _cost(shape: Shape, own_slopes: bool) -> Array:
     clusters = len(set(keys.cluster))
     if keys.is_stratified:  # a cluster has a cell in each of its strata
         clusters = int(cells.max())
-    if clusters * columns**2 > limits.CR2_NUMBERS:
-        raise DataError(
-            f"se_type: {clusters:,} clusters with {columns:,} coefficients are past the limit for "
-            f"solving them in memory. Use se_type: cr1 with analyze, which sums in the warehouse."
-        )
+    sizes.check_clusters(clusters, columns)
     cost += np.minimum(cells, clusters) * columns**2
     return cost

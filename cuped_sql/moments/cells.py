@@ -1,7 +1,7 @@
 """What a moments query gives back: sums per cell, where a cell is one combination of the grouping keys."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -61,6 +61,18 @@ class Keys:
         kept = [each[assigned] for each in (segment, value, variant, levels, cluster, stratum, period, rows)]
         return cls(int(rows[left_out].sum()) - in_two, in_two, bool((switched > 1).any()), *kept), assigned
 
+    def _labels(self) -> Iterator[tuple[Any, ...]]:
+        columns = self.segment, self.value, self.variant, self.cluster, self.stratum, self.period, self.rows
+        return zip(*(each.tolist() for each in (*columns, *self.levels.T)), strict=True)
+
+    def places_in(self, other: "Keys") -> Array | None:
+        """[C]: where each cell is among the other's, if those are the same cells with the same counts."""
+        place = {labels: index for index, labels in enumerate(other._labels())}
+        found = [place.pop(labels, -1) for labels in self._labels()]
+        left_out = (self.unassigned, self.switched) == (other.unassigned, other.switched)
+        is_same = left_out and len(found) == len(other.rows) and -1 not in found
+        return np.array(found, np.intp) if is_same else None
+
     @cached_property
     def overall(self) -> Array:
         overall: Array = self.segment == 0
@@ -112,12 +124,11 @@ class Keys:
         np.add.at(counts, (self.stratum_index[overall], self.variant_index[overall]), self.rows[overall])
         return counts
 
-    def ranked_levels(self, category: int) -> Array:
-        """[C]: each cell's level, numbered from the rarest, so that the commonest ends up as the baseline."""
-        labels = self.levels[:, category]
-        level = positions(labels, sorted(set(labels)))
-        rank: Array = np.argsort(np.argsort(np.bincount(level, self.rows), kind="stable"))[level]
-        return rank
+    @cached_property
+    def ranked_levels(self) -> list[Array]:
+        """Per category [C]: each cell's level, numbered from the rarest. The commonest is the baseline."""
+        levels = [positions(labels, sorted(set(labels))) for labels in self.levels.T]
+        return [np.argsort(np.argsort(np.bincount(each, self.rows), kind="stable"))[each] for each in levels]
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,9 +142,9 @@ class Cells:
 
     @cached_property
     def _totals(self) -> dict[str, float]:
-        overall = np.array(list(self.sums.values()))[:, self.keys.overall]
+        overall = np.flatnonzero(self.keys.overall)
         with np.errstate(all="ignore"):
-            return dict(zip(self.sums, overall.sum(1).tolist(), strict=True))
+            return {name: float(sums[overall].sum()) for name, sums in self.sums.items()}
 
     def total(self, name: str) -> float:
         """0 for a sum that the metric has no use for."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from cuped_sql import limits
 from cuped_sql.errors import DataError, counted, listing
+from cuped_sql.moments import sizes
 from cuped_sql.moments.cells import Cells, Keys
 from cuped_sql.moments.plan import MetricPlan, Plan
 from cuped_sql.sources.columns import Column
@@ -36,13 +37,11 @@ def check_keys(plan: Plan, keys: Keys, returned: int = 0) -> None:
     segments = [values[number] for number in range(1, len(plan.segments) + 1)]
     check_distinct(plan, [len(keys.variants), *segments, *(len(set(levels)) for levels in keys.levels.T)])
     if returned > limits.CELLS:
-        columns = [column.label for _, column, _, _ in limited_keys(plan)]
-        columns += [column.label for column in plan.strata]
         raise DataError(
-            f"{listing(columns)}{' and the clusters' if plan.cluster else ''} split the rows into more than "
-            f"{limits.CELLS:,} groups, which is the limit. Use fewer segments or categories at a time"
-            f"{', or wider strata' if plan.strata else ''}."
+            f"{sizes.grouping(plan)} split the rows into more than {limits.CELLS:,} groups, "
+            f"which is the limit. {sizes.fewer_groups(plan)}."
         )
+    sizes.check_results(plan, keys)
     if plan.cluster:
         nameless = keys.overall & np.equal(keys.cluster, np.array(None))
         check_ids("cluster", plan.cluster, keys.rows[nameless].sum())

@@ -8,12 +8,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cuped_sql import limits
-from cuped_sql.errors import Problem, SpecError
+from cuped_sql.errors import Problem, SpecError, within_memory
 from cuped_sql.moments import scan
 from cuped_sql.moments.batches import Batch
 from cuped_sql.moments.cells import Cells
 from cuped_sql.moments.plan import Plan
 from cuped_sql.moments.second_pass import SecondPass
+from cuped_sql.moments.sent import Sent
 from cuped_sql.moments.stored import read_stored
 from cuped_sql.sources.base import Relation
 from cuped_sql.spec import Experiment
@@ -33,7 +34,7 @@ class Measured:
     nesting: float
     """Where cr1 stands in for cr2: the clusters over their cells. It is 1 if each lies within a stratum."""
     warehouse: Warehouse | None = None
-    sent: list[str] = field(default_factory=list)
+    sent: Sent = field(default_factory=Sent)
 
     @property
     def mixed_clusters(self) -> bool:
@@ -72,17 +73,24 @@ def _expects_cubes(experiment: Experiment, plan: Plan) -> bool | None:
     return not is_even(np.array(list(experiment.weights[0].values()))) if experiment.weights else None
 
 
+@within_memory()
 def measure(warehouse: Warehouse, plan: Plan, relation: Relation, experiment: Experiment) -> Measured:
     floored = experiment.se_type == "auto" and not plan.cluster
     learnt = scan.prepare(warehouse, plan, relation, floored and _expects_cubes(experiment, plan))
     clusters, total, cluster_cells = scan.count_clusters(warehouse, plan) if plan.cluster else ({}, 0, 0)
     se_type, nesting = _affordable(experiment.error_type, total, cluster_cells)
-    sent: list[str] = []
+    sent = Sent()
     grouped = plan if se_type == "cr2" else replace(plan, cluster=None)  # cr1 is summed in the second pass
-    cells = scan.read_cells(warehouse, grouped, learnt, sent, floored)
+    groups = (
+        scan.count_groups(warehouse, grouped)
+        if scan.may_overflow(warehouse, grouped, relation, learnt)
+        else 0
+    )
+    cells = scan.read_cells(warehouse, grouped, learnt, sent, floored, groups)
     return Measured(plan, cells, se_type, clusters, total, nesting, warehouse, sent)
 
 
+@within_memory()
 def from_stored(plan: Plan, rows: list[Any], experiment: Experiment) -> Measured:
     for metric in plan.metrics:
         if metric.quantile:

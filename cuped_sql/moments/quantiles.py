@@ -15,12 +15,13 @@ from typing import Any
 import numpy as np
 
 from cuped_sql.errors import DataError
-from cuped_sql.moments import scan
+from cuped_sql.moments import scan, sizes
 from cuped_sql.moments.batches import Batch, batches
 from cuped_sql.moments.cells import Cells
 from cuped_sql.moments.measured import Measured
 from cuped_sql.moments.plan import Learnt, MetricPlan, Plan, Quantile
 from cuped_sql.sources.columns import Column
+from cuped_sql.stats import chunks
 from cuped_sql.stats.distribution import Distribution
 from cuped_sql.stats.moments import Array, divide
 from cuped_sql.stats.quantiles import Sample, cut_levels, has_enough
@@ -29,6 +30,7 @@ from cuped_sql.stats.strata import Stratified
 EXACT = (
     12  # standard errors on each side of the level, as of independent units, within which no value is binned
 )
+STEPS = 30  # of a distribution, roughly
 MOST_CUT_THRICE = 12  # covariates: with more, each is cut once, so that the sums fit one select list
 
 
@@ -40,18 +42,17 @@ class Indicators:
     plan: Plan
     raw: Sequence[Batch]
     samples: Mapping[int, Sequence[Sample]]
-    measured: Measured | None
-    """The indicators' moments, if any fit has samples."""
+    measured: Sequence[Measured]
+    """The indicators' moments, each for some of the fits that have samples."""
 
     def batches(self, *, own_slopes: bool = False) -> Iterator[tuple[Measured, Batch, list[int]]]:
         """Each with the numbers of its fits."""
-        if not self.measured:
-            return
-        keys = self.measured.cells[0].keys
-        for batch in batches(self.measured.cells, keys.variants, own_slopes=own_slopes):
-            # The overall cells would add the fits together, which means nothing.
-            if fits := range(max(1, batch.fits.start), batch.fits.stop):
-                yield self.measured, replace(batch, fits=fits), [int(keys.fits[at][1]) for at in fits]
+        for measured in self.measured:
+            keys = measured.cells[0].keys
+            for batch in batches(measured.cells, keys.variants, own_slopes=own_slopes):
+                # The overall cells would add the fits together, which means nothing.
+                if fits := range(max(1, batch.fits.start), batch.fits.stop):
+                    yield measured, replace(batch, fits=fits), [int(keys.fits[at][1]) for at in fits]
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,9 @@ class _Members:
     @classmethod
     def of(cls, raw: Sequence[Batch]) -> "_Members":
         parts, first = [], 0
-        for batch in raw:
+        for batch in map(Batch.afresh, raw):
             weight = np.ones(len(batch.cells))
-            if isinstance(batch.moments, Stratified):
+            if batch.shape.keys.is_stratified and isinstance(batch.moments, Stratified):
                 weight = batch.moments.row_weight[batch.stratum, batch.variant]
             parts.append((batch.cells, first + batch.fit, batch.variant, weight))
             first += batch.size
@@ -104,6 +105,12 @@ class _Reader:
         mass = total(events.round(), 1)
         return divide(mass**2, total(events, 2)), divide(mass**2, total(squares, 2))
 
+    def values_listed(self, members: _Members) -> Array:
+        """[fits]: roughly what each adds to the largest lookup, and to the distributions that come back."""
+        per_arm = STEPS + 6 * len(self.quantile.columns)
+        listed: Array = 10 * np.bincount(members.fit, minlength=self.shape[0]) + self.shape[1] * per_arm
+        return listed
+
     def lookup(self, members: _Members, numbers: Mapping[str, Array], *, by_stratum: bool) -> dict[str, Any]:
         """As quantiles.sql takes it. `numbers` have an entry for each member."""
         assert self.measured.warehouse
@@ -121,6 +128,7 @@ class _Reader:
             (*(literals[label] for label in row), template % tuple(values)): None
             for row, values in zip(labels, table.tolist(), strict=True)
         }
+        sizes.check_lookup(self.cells.metric.name, len(rows), len(rows) * (len(by) + table.shape[1]))
         return {"by": list(by), "numbers": list(numbers), "rows": list(rows)}
 
     def distributions(
@@ -137,7 +145,7 @@ class _Reader:
         shifts = self.cells.shifts[:1] + self.cells.shifts[len(metric.outcomes) :]
         centre = 0 if self.quantile.columns[at].kind == "array" else shifts[at]
         sql = warehouse.dialect.distribution_query(self.measured.plan, metric, lookup, at, centre)
-        self.measured.sent.append(sql)
+        self.measured.sent.add(sql)
         if not (rows := warehouse.rows(sql)):
             return {}
         table = np.array(rows, float)
@@ -249,8 +257,12 @@ def read_indicators(measured: Measured, cells: Cells, groups: Sequence[Sequence[
     members = _Members.of(raw)
     observations, units = reader.effective_sizes(members)
     solvable = np.flatnonzero(has_enough(observations, units, quantile.level).all(1))
-    members = members.only(np.isin(members.fit, solvable))
-    if not len(members.cell):
-        return Indicators(quantile.level, measured.plan, raw, {}, None)
-    samples = reader.samples(members.only(members.weight > 0), units, observations)
-    return Indicators(quantile.level, measured.plan, raw, samples, reader.moments(members, samples))
+    sizes.check_quantile_fits(cells.metric.name, len(solvable))
+    samples: dict[int, list[Sample]] = {}
+    moments = []
+    for fits in chunks.within(reader.values_listed(members)[solvable], sizes.LOOKUP_TARGET):
+        some = members.only(np.isin(members.fit, solvable[fits]))
+        found = reader.samples(some.only(some.weight > 0), units, observations)
+        moments.append(reader.moments(some, found))
+        samples |= found
+    return Indicators(quantile.level, measured.plan, raw, samples, moments)

@@ -6,7 +6,7 @@ for which it did not are scanned again. Each metric's result comes from its last
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -15,19 +15,22 @@ import numpy as np
 
 from cuped_sql import limits
 from cuped_sql.errors import counted
-from cuped_sql.moments import guards
+from cuped_sql.moments import guards, sizes
 from cuped_sql.moments.cells import KEY_COLUMNS, Cells, Keys
 from cuped_sql.moments.plan import Learnt, MetricPlan, Plan
+from cuped_sql.moments.sent import Sent
 from cuped_sql.sources.base import SMALL_ROWS, Relation
 from cuped_sql.sources.columns import Column
+from cuped_sql.stats import chunks
 from cuped_sql.stats.floor import EVEN, Floor, is_even
-from cuped_sql.stats.moments import rounding
+from cuped_sql.stats.moments import Array, rounding
 from cuped_sql.warehouse import Dialect, Warehouse
 
 MOST_SCANS = 4  # the first, one for NULLs, one for a shift or cubes, and one for a shift that was rounded
 LEAST_VARIANCE_SHARE = 1e-4  # of a mean square: below it, centring cancels more than four digits
 ROUNDING_MARGIN = 1e5  # a variance must also be this many times the rounding of its sums
 SHIFT_PRECISION = 1e-14  # a shift cannot be corrected by a smaller share of itself
+SCAN_SUMS = 10_000_000  # groups x sums, past which metrics do not share a query, once the groups are known
 
 Scan = dict[str, Any]
 """The metrics that one query reads, as sums.sql describes it."""
@@ -141,42 +144,100 @@ def count_clusters(warehouse: Warehouse, plan: Plan) -> tuple[dict[str, int], in
     )
 
 
+def count_groups(warehouse: Warehouse, plan: Plan) -> int:
+    """The cells that a scan will return, from one that sums nothing. Keys past a limit are refused."""
+    nothing: Scan = {"inputs": {}, "dates": {}, "sums": {}, "metrics": []}
+    rows = warehouse.rows(warehouse.dialect.cells_query(plan, nothing, limits.CELLS + 1))
+    _read_keys(plan, rows)
+    return len(rows)
+
+
+def may_overflow(
+    warehouse: Warehouse, plan: Plan, relation: Relation, learnt: Mapping[MetricPlan, Learnt]
+) -> bool:
+    """Whether the groups are worth counting first: that is cheap, and they could be too many for a scan."""
+    if not (relation.sample and (plan.segments or plan.categories or plan.cluster or plan.strata)):
+        return False
+    most = min(limits.CELLS, (relation.rows or limits.CELLS) * (1 + len(plan.segments)))
+    return any(most * len(scan["sums"]) > limits.QUERY_SUMS for scan in _scans(warehouse, learnt))
+
+
 def read_cells(
     warehouse: Warehouse,
     plan: Plan,
     learnt: Mapping[MetricPlan, Learnt],
-    sent: list[str],
+    sent: Sent,
     floored: bool = False,
+    groups: int = 0,
 ) -> list[Cells]:
-    """Every metric's cells, in the plan's order. The queries are added to `sent`."""
+    """Every metric's cells, in the plan's order. `groups` is how many there are, if that is known."""
     latest: dict[str, Cells] = {}
     for _ in range(MOST_SCANS):
-        scanned = [cells for scan in _scans(warehouse, learnt) for cells in _run(warehouse, plan, scan, sent)]
-        latest |= {cells.metric.name: cells for cells in scanned}
-        learnt = {cells.metric: revised for cells in scanned if (revised := _revised(cells, floored))}
-    return list(latest.values())
+        for metric in learnt:  # its earlier sums need not be held beside the new
+            latest.pop(metric.name, None)
+        latest |= {cells.metric.name: cells for cells in _run(warehouse, plan, learnt, sent, groups)}
+        groups = len(latest[plan.metrics[0].name].keys.rows)
+        revisions = {metric: _revised(latest[metric.name], floored) for metric in learnt}
+        if not (learnt := {metric: revised for metric, revised in revisions.items() if revised}):
+            break
+    return [latest[metric.name] for metric in plan.metrics]
 
 
-def _run(warehouse: Warehouse, plan: Plan, scan: Scan, sent: list[str]) -> Iterator[Cells]:
+def _run(
+    warehouse: Warehouse, plan: Plan, learnt: Mapping[MetricPlan, Learnt], sent: Sent, groups: int
+) -> Iterator[Cells]:
+    """A scan that proves too wide for its groups is given up, and its metrics are read in narrower ones."""
+    scans = _scans(warehouse, learnt)
+    all_sums = sum(len(scan["sums"]) for scan in scans)
     # With the variant as the only key, a few rows are enough to see that there are too many.
-    most = (
-        limits.CELLS
-        if plan.segments or plan.categories or plan.cluster or plan.strata or plan.period
-        else limits.VARIANTS + 2
-    )
+    has_keys = plan.segments or plan.categories or plan.cluster or plan.strata or plan.period
+    most_groups = limits.CELLS if has_keys else limits.VARIANTS + 2
+    waiting, keys = scans[::-1], None
+    while waiting:
+        scan = waiting.pop()
+        width, metrics = len(scan["sums"]), scan["metrics"]
+        sizes.check_held_sums(plan, groups, all_sums)
+        if len(metrics) > 1 and groups * width > min(SCAN_SUMS, limits.QUERY_SUMS):
+            for half in metrics[len(metrics) // 2 :], metrics[: len(metrics) // 2]:
+                waiting += _scans(warehouse, {each["metric"]: each["learnt"] for each in half})
+            continue
+        sizes.check_query_sums(plan, metrics[0]["metric"].name, groups, width)
+        most = min(most_groups, limits.QUERY_SUMS // width)
+        sql = warehouse.dialect.cells_query(plan, scan, most + 1)
+        rows = warehouse.rows(sql)
+        if most < len(rows) <= most_groups:
+            groups, rows = max(len(rows), count_groups(warehouse, plan)), ()
+            waiting.append(scan)
+            continue
+        sent.add(sql)
+        groups, (keys, order) = len(rows), _read_keys(plan, rows, keys)
+        columns = dict(zip(scan["sums"].values(), _read_sums(rows, order, width), strict=True))
+        del rows
+        for each in metrics:
+            sums = {name: columns[alias] for name, alias in each["sums"].items()}
+            yield Cells(each["metric"], each["learnt"], keys, sums)
+
+
+def _read_keys(plan: Plan, rows: Sequence[Sequence[Any]], earlier: Keys | None = None) -> tuple[Keys, Array]:
+    """The keys, and the row of each of their cells. Scans that found the same cells share one set."""
     labels = KEY_COLUMNS + len(plan.categories)
-    sent.append(warehouse.dialect.cells_query(plan, scan, most + 1))
-    table = np.array(warehouse.rows(sent[-1]), dtype=object).reshape(-1, labels + len(scan["sums"]))
-    keys, assigned = Keys.read(table[:, :labels])
-    guards.check_keys(plan, keys, len(table))
-    raw = table[assigned, labels:]
-    numbers = raw.astype(float)
-    if (blank := np.isnan(numbers)).any():  # a sum over no values is NULL, which is not NaN
-        numbers[blank] = [0 if each is None else np.nan for each in raw[blank]]
-    columns = dict(zip(scan["sums"].values(), numbers.T, strict=True))
-    for each in scan["metrics"]:
-        sums = {name: columns[alias] for name, alias in each["sums"].items()}
-        yield Cells(each["metric"], each["learnt"], keys, sums)
+    keys, assigned = Keys.read(np.array([row[:labels] for row in rows], dtype=object).reshape(-1, labels))
+    if earlier and (order := earlier.places_in(keys)) is not None:
+        return earlier, np.flatnonzero(assigned)[order]
+    guards.check_keys(plan, keys, len(rows))
+    return keys, np.flatnonzero(assigned)
+
+
+def _read_sums(rows: Sequence[Sequence[Any]], order: Array, width: int) -> Array:
+    """[sums, C], from the rows' last columns."""
+    sums = np.empty((width, len(order)))
+    for some in chunks.evenly(len(order), width):
+        raw = np.array([rows[at][-width:] for at in order[some].tolist()], dtype=object)
+        numbers = raw.astype(float)
+        if (blank := np.isnan(numbers)).any():  # a sum over no values is NULL, which is not NaN
+            numbers[blank] = [0 if each is None else np.nan for each in raw[blank]]
+        sums[:, some] = numbers.T
+    return sums
 
 
 def _is_uneven(cells: Cells) -> bool:

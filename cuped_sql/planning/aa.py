@@ -9,12 +9,13 @@ import numpy as np
 from scipy import special
 
 from cuped_sql import limits
-from cuped_sql.errors import DataError
-from cuped_sql.moments import scan
-from cuped_sql.moments.batches import BUDGET, Batch, batches
+from cuped_sql.errors import DataError, within_memory
+from cuped_sql.moments import scan, sizes
+from cuped_sql.moments.batches import Batch, batches, shapes
 from cuped_sql.moments.cells import Cells, positions
 from cuped_sql.moments.measured import Measured
 from cuped_sql.moments.quantiles import Indicators, read_indicators
+from cuped_sql.moments.sent import Sent
 from cuped_sql.notes import Note
 from cuped_sql.planning.past import in_order, past_plan, planned_shares, untreated
 from cuped_sql.readout.facts import metric_notes, tie_notes
@@ -24,6 +25,7 @@ from cuped_sql.sources import opened, source_of
 from cuped_sql.sources.columns import Column
 from cuped_sql.spec import Experiment, rules
 from cuped_sql.spec.experiment import checked
+from cuped_sql.stats import chunks
 from cuped_sql.stats.clusters import Clusters
 from cuped_sql.stats.distribution import Ties
 from cuped_sql.stats.effects import baseline, compare
@@ -64,6 +66,7 @@ class AAResults(PrintedTable):
     }
 
 
+@within_memory()
 def aa_test(
     experiment: Experiment,
     connection: Any = None,
@@ -85,9 +88,14 @@ def aa_test(
         randomised = plan.cluster or plan.unit
         bucket = warehouse.dialect.bucket(randomised and randomised.sql, BUCKETS)
         plan = replace(plan, cluster=Column(randomised.label if randomised else "", bucket, "integer"))
-        cells = scan.read_cells(warehouse, plan, learnt, [])
+        groups = (
+            scan.count_groups(warehouse, plan) if scan.may_overflow(warehouse, plan, relation, learnt) else 0
+        )
+        cells = scan.read_cells(warehouse, plan, learnt, Sent(), groups=groups)
         keys = cells[0].keys
         group, origin = untreated(experiment, plan, keys)
+        for shape, _ in shapes(cells, [group]):
+            sizes.check_buckets(shape.example.metric.name, len(set(keys.cluster)), 1 + shape.size)
         measured = Measured(plan, cells, "cr1", {}, 0, 0, warehouse)
         quantiles = {
             each: read_indicators(measured, each, [[group]]) for each in cells if each.metric.quantile
@@ -114,15 +122,18 @@ def aa_test(
 
     rows, floor = {}, Floor(is_even(np.array(shares))) if floored else None
     shown = "auto" if floored and not experiment.cluster else se_type
-    tails: dict[Cells, Array] = {}
+    rates: dict[Cells, Row] = {}
     ties: dict[Cells, Ties] = {}
     for batch in batches([each for each in cells if each not in quantiles], [group]):
         found = _lower_tails(batch, arms, experiment.estimator, se_type, floor)
-        tails.update(zip(batch.metrics, found, strict=True))
+        rates |= {
+            each: _rate(tails, experiment.alpha) for each, tails in zip(batch.metrics, found, strict=True)
+        }
     for each, indicators in quantiles.items():
-        tails[each], ties[each] = _quantile_tails(indicators, split, experiment.estimator, se_type, floor)
-    for each, tail in tails.items():
-        row, units = _rate(tail, experiment.alpha), each.sums["n"][each.keys.variant == group].sum()
+        tails, ties[each] = _quantile_tails(indicators, split, experiment.estimator, se_type, floor)
+        rates[each] = _rate(tails, experiment.alpha)
+    for each, row in rates.items():
+        units = each.sums["n"][each.keys.variant == group].sum()
         row |= {"units": round(units), "estimator": experiment.estimator, "se_type": shown}
         advice = [] if row["status"] == "ok" else [Note(row["status"])]
         row["notes"] = [*notes, *metric_notes(each), *tie_notes(ties.get(each)), *advice]
@@ -134,7 +145,7 @@ def _lower_tails(batch: Batch, arms: Array, estimator: str, se_type: str, floor:
     """[metrics, splits]: the chance of so low a statistic, given each bucket's variant in each split."""
     size, buckets, variants = batch.shape.size, arms.shape[1], int(arms.max()) + 1
     by_bucket = batch.clusters("cr1")
-    grams = by_bucket.gram.reshape(len(batch.metrics), buckets, size * size)
+    grams = by_bucket.grams(np.arange(len(by_bucket.n))).reshape(len(batch.metrics), buckets, size * size)
     bucket = positions(labels := batch.shape.keys.cluster[batch.cells], sorted(set(labels)))
     cubes = [sum_by(bucket, each.cubes(batch.cells), buckets) for each in batch.metrics]
     # By chance, the variance between buckets is a few percent off that between their units. Every split
@@ -145,10 +156,10 @@ def _lower_tails(batch: Batch, arms: Array, estimator: str, se_type: str, floor:
         _, within = baseline(batch.moments, "welch", None)
         fitted = "unadjusted" if estimator == "unadjusted" else "cuped"
         design_effect = divide(between[fitted], within[fitted])
-    step = max(1, BUDGET // (size * size * (buckets if se_type in CLUSTERED else variants) + buckets))
+    cost = size * size * (buckets if se_type in CLUSTERED else variants) + buckets * variants
     tails = np.empty((len(grams), len(arms)))
-    for first in range(0, len(arms), step):
-        some = arms[first : first + step]
+    for splits in chunks.evenly(len(arms), cost):
+        some = arms[splits].astype(np.intp)
         members = (some[:, None] == np.arange(variants)[:, None]).reshape(-1, buckets).astype(float)
         for metric, gram in enumerate(grams):
             shift = np.tile(batch.moments.shift[metric], (len(some), 1))
@@ -156,17 +167,22 @@ def _lower_tails(batch: Batch, arms: Array, estimator: str, se_type: str, floor:
             moments = Moments(
                 sums, shift, batch.shape.owner, (members @ cubes[metric]).reshape(len(some), variants, -1)
             )
-            clusters = None
-            if se_type in CLUSTERED:
-                cells, cluster = np.tile(gram, (len(some), 1)).reshape(-1, size, size), np.arange(some.size)
-                clusters = Clusters(
-                    cells, some.ravel(), cluster // buckets, cluster, cluster // buckets, se_type
-                )
+            clusters = (
+                _as_clusters(gram.reshape(-1, size, size), some, se_type) if se_type in CLUSTERED else None
+            )
             effects = compare(moments, estimator, se_type, clusters, floor).adjusted
             variance = effects.variance[:, 0] * (design_effect[metric] or 1)
             statistic = effects.estimate[:, 0] / np.sqrt(variance)
-            tails[metric, first : first + step] = special.stdtr(effects.df[:, 0], statistic)
+            tails[metric, splits] = special.stdtr(effects.df[:, 0], statistic)
     return tails
+
+
+def _as_clusters(grams: Array, arms: Array, se_type: str) -> Clusters:
+    """Each bucket in each split, which is a fit."""
+    cluster = np.arange(arms.size)
+    split, bucket = np.divmod(cluster, len(grams))
+    n = grams[bucket, 0, 0]
+    return Clusters(lambda cells: grams[bucket[cells]], n, arms.ravel(), split, cluster, split, se_type)
 
 
 def _quantile_tails(
@@ -184,8 +200,8 @@ def _quantile_tails(
         [sample], least = indicators.samples[0], min((arms[0] == 0).mean(), (arms[0] == 1).mean())
         _, variances = baseline(batch.moments, "cr1", batch.clusters("cr1"))
         _, ties = scales([sample], np.sqrt(variances["unadjusted"] / least), indicators.level)
-        sizes = np.array([sample.observations, sample.units]) * least
-        if ties.jumps or not has_enough(sizes[0], sizes[1], indicators.level):
+        observations, units = np.array([sample.observations, sample.units]) * least
+        if ties.jumps or not has_enough(observations, units, indicators.level):
             return untested, ties
         return _lower_tails(batch, arms, estimator, se_type, floor)[0], ties
     return untested, Ties()

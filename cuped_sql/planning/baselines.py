@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cuped_sql.errors import SpecError
+from cuped_sql.errors import SpecError, within_memory
 from cuped_sql.moments.batches import batches
 from cuped_sql.moments.cells import Cells
 from cuped_sql.moments.measured import Measured, measure
@@ -56,6 +56,7 @@ def measure_past(experiment: Experiment, warehouse: Warehouse, relation: Relatio
     return measure(warehouse, plan, relation, textbook)
 
 
+@within_memory()
 def read_past(experiment: Experiment, measured: Measured, weights: Array | None = None) -> Past:
     """`weights` has one for each cell, and serves the means."""
     keys = measured.cells[0].keys

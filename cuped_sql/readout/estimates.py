@@ -99,7 +99,7 @@ def _quantile_estimates(
     # First as if every fit had too few units, which leaves the counts and no value.
     blanks = [
         _estimates(experiment, indicators.plan, batch, too_few_units(batch.moments))
-        for batch in indicators.raw
+        for batch in map(Batch.afresh, indicators.raw)
     ]
     columns = _end_to_end(blanks)
     for measured, batch, fits in indicators.batches(own_slopes=experiment.estimator == "lin"):

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cuped_sql.moments import guards
+from cuped_sql.errors import within_memory
+from cuped_sql.moments import guards, sizes
 from cuped_sql.moments.measured import Measured
 from cuped_sql.notes import Note, sentences
 from cuped_sql.readout import enrolment, rules
@@ -27,6 +28,7 @@ Tabulated = tuple[list[Row], list[tuple[Note, ...]]]
 NULL = np.array(None)
 
 
+@within_memory()
 @np.errstate(all="ignore")  # rows with a status carry NaN, which becomes NULL
 def tabulate(
     experiment: Experiment,
@@ -38,6 +40,7 @@ def tabulate(
 ) -> Tabulated:
     plan, keys = measured.plan, measured.cells[0].keys
     variants = guards.order_variants(plan, experiment.control, keys)
+    sizes.check_split_counts(keys, experiment.weights)
     assigned = np.array([measured.assigned(name) for name in variants])
     row = solved(
         experiment, measured, variants, Floor(is_even(assigned)) if experiment.se_type == "auto" else None

@@ -10,11 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from ruamel.yaml import YAML
 
-from cuped_sql import clock
+from cuped_sql import clock, limits
+from cuped_sql.errors import counted, within_memory, without_passwords
 from cuped_sql.readout.table import Readout, grouped
 from cuped_sql.report import decisions, enrolment, health, index, markup, plots, spans, verdicts, wording
 from cuped_sql.report.entries import Entry
-from cuped_sql.report.outline import outline
+from cuped_sql.report.outline import omitted_metrics, outline
 from cuped_sql.report.text import label
 from cuped_sql.report.timeline import timeline
 from cuped_sql.spec import Experiment
@@ -23,6 +24,7 @@ from cuped_sql.version import __version__
 SEGMENT_ROWS = 3000
 
 
+@within_memory()
 def page(results: Sequence[Readout | Entry]) -> str:
     """A whole document. Several experiments get an index, with those that need attention first."""
     entries = [each if isinstance(each, Entry) else Entry(each.experiment.name, each) for each in results]
@@ -53,8 +55,10 @@ def _report(entry: Entry, budget: int, anchor: str | None) -> dict[str, Any]:
     sections, end = outline(results, budget, in_points=True), results.rows[0]["planned_end"]
     history = grouped(results.history, lambda row: (row["metric"], row["variant"]))
     overall = {(each.row["metric"], each.row["variant"]): each for part in sections for each in part.overall}
+    queries, omitted_queries = _abridged(results.sql)
     return report | {
         "sections": sections,
+        "omitted": omitted_metrics(results, sections),
         "numbers": {section.metric: number for number, section in enumerate(sections, 1)},
         "decisions": decisions.decisions(results),
         "enrolment": enrolment.chart(results.enrolment),
@@ -67,7 +71,24 @@ def _report(entry: Entry, budget: int, anchor: str | None) -> dict[str, Any]:
             for key, each in overall.items()
         },
         "spec": _spec(results.experiment),
+        "queries": queries,
+        "omitted_queries": omitted_queries,
     }
+
+
+def _abridged(queries: Sequence[str]) -> tuple[list[str], str]:
+    """The first queries, with the middle cut out of any long one, and words for what is left out."""
+    shown: list[str] = []
+    room, end = limits.SHOWN_SQL, limits.SHOWN_SQL // 10
+    for query in queries:
+        text = without_passwords(query)  # a password that was cut in two would not be recognised
+        if len(text) > 3 * end:
+            text = f"{text[:end]}\n-- ... {len(text) - 2 * end:,} characters are left out ...\n{text[-end:]}"
+        if (room := room - len(text)) < 0:
+            break
+        shown.append(text)
+    omitted = counted(len(queries) - len(shown), "later statement")
+    return shown, f"Not shown: {omitted}. See results.sql in Python." if len(shown) < len(queries) else ""
 
 
 def _spec(experiment: Experiment) -> str:

@@ -1,8 +1,11 @@
 """Findings grouped by metric and segment, and cut to a size that can be read."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
+from cuped_sql import limits
 from cuped_sql.errors import counted
 from cuped_sql.readout.table import Readout, grouped
 from cuped_sql.report.health import segment_split_level
@@ -79,7 +82,24 @@ def outline(results: Readout, budget: int, in_points: bool = False) -> list[Sect
         chosen = _chosen(group, limit, overall)
         breakdown = Breakdown(segment, variant, *chosen, *_heterogeneity(results, group), split_level)
         sections[metric].breakdowns.append(breakdown)
-    return sorted(sections.values(), key=lambda section: list(ROLES).index(section.role))
+    by_role = sorted(sections.values(), key=lambda section: list(ROLES).index(section.role))
+    rows_before = accumulate((len(section.findings) for section in by_role), initial=0)
+    return [section for section, rows in zip(by_role, rows_before, strict=False) if rows < limits.SHOWN_ROWS]
+
+
+def omitted_metrics(results: Readout, sections: Sequence[Section]) -> str:
+    """What `outline` had no room for, or nothing."""
+    shown = {section.metric for section in sections}
+    hidden = [row for row in results.rows if row["metric"] not in shown and row["segment"] == OVERALL]
+    if not hidden:
+        return ""
+    metrics = counted(len({row["metric"] for row in hidden}), "metric")
+    tally = _tally(Counter(row["verdict"].replace("_", " ") for row in hidden))
+    return f"Not shown: {metrics} ({tally}). CSV and JSON output have every row."
+
+
+def _tally(verdicts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
 
 
 def _chosen(group: list[Finding], limit: int, overall: str) -> tuple[list[Finding], str]:
@@ -88,8 +108,7 @@ def _chosen(group: list[Finding], limit: int, overall: str) -> tuple[list[Findin
         return sorted(group, key=_by_call), ""
     # Where even those with a verdict are too many, the ones that go against the overall verdict stay.
     ranked = sorted(group, key=lambda each: (each.verdict not in CALLS, _repeats(each, overall), -each.units))
-    verdicts = Counter(each.verdict for each in ranked[limit:])
-    tally = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
+    tally = _tally(Counter(each.verdict for each in ranked[limit:]))
     omitted = (
         f"Not shown: {counted(len(group) - limit, 'value')} ({tally}). CSV and JSON output have every row."
     )

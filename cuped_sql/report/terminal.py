@@ -14,7 +14,7 @@ from rich.text import Text
 from cuped_sql.errors import listed
 from cuped_sql.readout.table import Readout, Row, Table
 from cuped_sql.report import decisions, health, plots, verdicts
-from cuped_sql.report.outline import Section, outline
+from cuped_sql.report.outline import Section, omitted_metrics, outline
 from cuped_sql.report.rounding import bound, number, percent
 from cuped_sql.report.text import label, one_line
 from cuped_sql.report.verdicts import MEANINGS, NEARLY_ALL, Finding, interval_name
@@ -132,7 +132,7 @@ def _results(results: Readout, screen: Screen) -> Iterator[str]:
         yield from screen.wrap(_title(section), BOLD)
         yield from _section(section, layout, screen)
     remarks = ["Saved is the share of the variance that CUPED removed."] if "Saved" in layout.widths else []
-    remarks += verdicts.ground_rules(results)
+    remarks += filter(None, [omitted_metrics(results, sections), *verdicts.ground_rules(results)])
     terse = {each.verdict for each in shown if each.row["segment"] != OVERALL}
     remarks += [
         f"{word.capitalize()}: {MEANINGS[word]}." for word in ("unclear", "borderline") if word in terse

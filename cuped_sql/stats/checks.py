@@ -58,8 +58,11 @@ def balance(moments: Moments) -> Array:
     would be 0 for each rare level that it happens to lack. But one outlier or rare level that it happens to
     hold would fail the test, so some of its own is added, and none at an even split.
     """
-    pairs, x = moments.pairs(), moments.x
-    n, size = pairs.n, pairs.effective_n
+    return np.hstack([_balance(pairs).reshape(len(moments.n), -1) for pairs in moments.pairs_in_chunks()])
+
+
+def _balance(pairs: Moments) -> Array:
+    x, n, size = pairs.x, pairs.n, pairs.effective_n
     difference = pairs.centre[:, 1, x] - pairs.centre[:, 0, x]
     scale = divide(size.prod(1), size.sum(1)) * (n.sum(1) - 1)
     smallness = np.maximum(divide(1, size) - divide(1, n[:, ::-1]), 0)
@@ -68,7 +71,7 @@ def balance(moments: Moments) -> Array:
     whitener = whiten(scatter[:, x, x], pairs.pooled.noise[:, 0, x])
     statistic = ((whitener @ difference[..., None]) ** 2).sum((1, 2)) * scale
     df = np.where(n.min(1) > 1, whitener.any(-1).sum(-1), 0)
-    return _chi_square(statistic, df).reshape(len(moments.n), -1)
+    return _chi_square(statistic, df)
 
 
 def prediction_balance(moments: Moments, slope: Array, variance: Variance) -> Array:

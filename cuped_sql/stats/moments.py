@@ -1,5 +1,6 @@
 """Sums of products, and the linear algebra that has to know how far to trust them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cuped_sql.stats import chunks
+
 Array = NDArray[Any]
 UNIT_ROUNDOFF = 2.0**-53  # of one addition of doubles
 LEAST_ROUNDING = 1e-12  # allowed to a sum of however few rows
+BLOCK = 32  # columns that `whiten` clears of the earlier ones in one matrix product
 
 
 def divide(top: Any, bottom: Array) -> Array:
@@ -25,10 +29,12 @@ def rounding(rows: Array) -> Array:
 
 def sum_by(index: Array, values: Array, size: int) -> Array:
     """Add up the entries of `values` that share an index, along the first axis."""
-    order = np.argsort(index, kind="stable")
-    slots, starts = np.unique(index[order], return_index=True)
+    if (index[1:] < index[:-1]).any():
+        order = np.argsort(index, kind="stable")
+        index, values = index[order], values[order]
+    slots, starts = np.unique(index, return_index=True)
     sums = np.zeros((size, *values.shape[1:]))
-    sums[slots] = values[order] if len(slots) == len(index) else np.add.reduceat(values[order], starts)
+    sums[slots] = values if len(slots) == len(index) else np.add.reduceat(values, starts)
     return sums
 
 
@@ -45,17 +51,22 @@ def whiten(scatter: Array, noise: Array, allowed: Array | None = None) -> Array:
     [..., k] of the columns it was made from is constant or collinear. Its row of L is 0, as is that of
     a column that is not `allowed` [..., k].
     """
-    whitener = np.zeros_like(scatter)
-    for j in range(scatter.shape[-1]):
-        earlier = whitener[..., :j, :]
-        overlap = earlier @ scatter[..., :, j, None]
-        row = -(overlap.mT @ earlier)[..., 0, :]
-        row[..., j] = 1
-        remainder = scatter[..., j, j] - (overlap**2).sum((-2, -1))
-        kept = remainder > (np.abs(row) * noise).sum(-1) ** 2
-        if allowed is not None:
-            kept &= allowed[..., j]
-        whitener[..., j, :] = divide(row, np.sqrt(np.where(kept, remainder, 0))[..., None])
+    whitener, size = np.zeros_like(scatter), scatter.shape[-1]
+    for start in range(0, size, BLOCK):
+        stop = min(start + BLOCK, size)
+        before = whitener[..., :start, :stop]
+        overlaps = before @ scatter[..., :stop, start:stop]
+        rows, explained = -(overlaps.mT @ before), (overlaps**2).sum(-2)
+        for j in range(start, stop):
+            earlier = whitener[..., start:j, :stop]
+            overlap = earlier @ scatter[..., :stop, j, None]
+            row = rows[..., j - start, :] - (overlap.mT @ earlier)[..., 0, :]
+            row[..., j] = 1
+            remainder = scatter[..., j, j] - explained[..., j - start] - (overlap**2).sum((-2, -1))
+            kept = remainder > (np.abs(row) * noise[..., :stop]).sum(-1) ** 2
+            if allowed is not None:
+                kept &= allowed[..., j]
+            whitener[..., j, :stop] = divide(row, np.sqrt(np.where(kept, remainder, 0))[..., None])
     return whitener
 
 
@@ -164,6 +175,12 @@ class Moments:
         shift = self.shift.repeat(self.n.shape[1] - 1, axis=0)
         cubes = None if self.cubes is None else paired(self.cubes)
         return Moments(paired(self.gram), shift, self.owner, cubes)
+
+    def pairs_in_chunks(self) -> Iterator["Moments"]:
+        """`pairs`, for some of the other variants at a time."""
+        for others in chunks.evenly(self.n.shape[1] - 1, 2 * self.gram[:, 0].size):
+            chosen = [0, *range(1 + others.start, 1 + others.stop)]
+            yield Moments(self.gram[:, chosen], self.shift, self.owner).pairs()
 
     def uncentred(self, combinations: Array) -> Array:
         """Linear combinations [B, V, n, P] rewritten for rows as they were summed: [S, V, n, P]."""

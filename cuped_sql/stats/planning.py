@@ -139,7 +139,8 @@ def _normal_critical(level: Array) -> Array:
 def random_splits(random: np.random.Generator, buckets: int, weights: Array, splits: int) -> Array:
     """[splits, buckets]: each bucket's variant, in the planned proportions."""
     variants = np.searchsorted(np.cumsum(weights / weights.sum()), (np.arange(buckets) + 0.5) / buckets)
-    return random.permuted(np.tile(variants, (splits, 1)), axis=1)
+    arms = np.tile(variants.astype(np.int8), (splits, 1))
+    return random.permuted(arms, axis=1, out=arms)
 
 
 def rate_interval(rate: float, tests: int) -> tuple[float, float]:

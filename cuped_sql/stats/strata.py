@@ -1,5 +1,6 @@
 """Moments within strata: the regression with a dummy per stratum, which centring absorbs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -166,6 +167,9 @@ class Stratified(Moments):
 
     def pairs(self) -> "Stratified":
         return self
+
+    def pairs_in_chunks(self) -> Iterator["Stratified"]:
+        yield self
 
     def uncentred(self, combinations: Array) -> Array:
         """The constant stands for a row's weight, as a multiple of 1 / `effective_n`."""

@@ -2,13 +2,13 @@
 
     A score is (metric, weight, residual, leverage), the last three being linear combinations of that metric's
     columns: lists of (coefficient, column, is_flag). The coefficient is a number, a combination, or a column of
-    `lookup`, which has one row per cell; column 0 is the constant. For each fit the query gives, in this order, the
+    one of `lookups`; column 0 is the constant. Each lookup has a row for each combination of the labels named in its `by`,
+    and the first also gives the fit and arm. For each of the `fits` the query gives, in this order, the
     products of the pairs of scores, each metric's rows and outcome sums (to be held against the first
     pass), and with clusters each metric's clusters: in all, and holding each of `variants`. -#}
-{% macro _scores_query(d, plan, scan, lookup, scores, pairs, variants, power) -%}
-{%- set keys, totals, groups = [], [], {} %}
+{% macro _scores_query(d, plan, scan, lookups, fits, scores, pairs, variants, power) -%}
+{%- set totals, groups = [], {} %}
 {%- set labels = dict(cuped_sql._stratum_labels(d, plan), variant=d.text.format('variant')) %}
-{%- for key in lookup.by %}{% do keys.append('key_' ~ loop.index) %}{% endfor %}
 {%- for each in scan.metrics %}
   {%- set y = 'z' ~ each.inputs[0].at %}
   {%- do groups.update({'n' ~ loop.index: 'count(' ~ y ~ ')', 'y' ~ loop.index: 'sum(' ~ y ~ ')'}) %}
@@ -26,11 +26,15 @@
 {%- endfor -%}
 -- cuped-sql: sums of products of scores{{ cuped_sql._scan_header(scan) }}
 with {{ cuped_sql._known_rows_cte(d, plan, scan) }},
-cuped_lookup as (
-  select fit, arm, {{ keys | join(', ') }}
+{%- for lookup in lookups %}
+  {%- set keys, prefix = [], 'key_' ~ loop.index ~ '_' %}
+  {%- for key in lookup.by %}{% do keys.append(prefix ~ loop.index) %}{% endfor %}
+cuped_lookup_{{ loop.index }} as (
+  select {{ (keys + lookup.places) | join(', ') }}
   {%- for name in lookup.coefficients %}, {{ d.double.format(name) }} as {{ name }}{% endfor %}
-  from {{ cuped_sql._values(d, lookup.rows, 'cells', keys + ['fit', 'arm'] + lookup.coefficients) }}
+  from {{ cuped_sql._values(d, lookup.rows, 'cells', keys + lookup.places + lookup.coefficients) }}
 ),
+{%- endfor %}
 cuped_scores as (
   select
     fit, arm{{ ', cluster_id' if plan.cluster }}
@@ -39,8 +43,11 @@ cuped_scores as (
     {{ cuped_sql._score(d, scan.metrics[metric], weight, residual, leverage, power) }} as s{{ loop.index0 }}
   {%- endfor %}
   from cuped_rows
-  join cuped_lookup on
-  {%- for key in lookup.by %}{{ ' and' if not loop.first }} key_{{ loop.index }} = {{ labels[key] or cuped_sql._level_text(d, key) }}
+  {%- for lookup in lookups %}
+    {%- set number = loop.index %}
+  join cuped_lookup_{{ number }} on
+    {%- for key in lookup.by %}{{ ' and' if not loop.first }} key_{{ number }}_{{ loop.index }} = {{ labels[key] or cuped_sql._level_text(d, key) }}
+    {%- endfor %}
   {%- endfor %}{{ d.optimization_fence if power }}
 )
 {%- if plan.cluster %},
@@ -54,11 +61,11 @@ cuped_clusters as (
   group by fit, cluster_id
 )
 {%- endif %}
-select {{ 'fit' if lookup.fits > 1 else 'min(fit)' }}
+select {{ 'fit' if fits > 1 else 'min(fit)' }}
 {%- for i, j in pairs %}, sum(s{{ i }} * s{{ j }}){% endfor %},
   {{ totals | join(', ') }}
 from {{ 'cuped_clusters' if plan.cluster else 'cuped_scores' }}
-{{- '\ngroup by fit' if lookup.fits > 1 }}
+{{- '\ngroup by fit' if fits > 1 }}
 {%- endmacro %}
 
 
