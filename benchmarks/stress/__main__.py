@@ -25,7 +25,7 @@ def run_here(name):
     try:
         print(f"finished\n{CASES[name].run()}")
     except cs.CupedError as error:
-        message = str(error).partition("\n")[0]
+        message = " ".join(str(error).split())
         print(f"{'out of memory' if 'out of memory' in message.lower() else 'refused'}\n{message}")
 
 

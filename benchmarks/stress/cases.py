@@ -93,7 +93,8 @@ RAW = {
     "raw: 20,000 values, 100 periods, 20 variants": refused(
         "allocation", events, [SUM], users=200_000, days=100, periods=100, variants=20, segment_values=20_000
     ),
-    "raw: a backfill of 30,000 days": refused("1,000", events, [SUM], backfill=30_000),
+    "raw: a backfill of 1,000 days": finishes(events, [SUM], users=200, backfill=1_000),
+    "raw: a backfill of 2,000 days": refused("1,000", events, [SUM], backfill=2_000),
 }
 TOGETHER = {
     "coefficients: 4 categories of 250": finishes(units, levels=[250] * 4),
@@ -105,10 +106,14 @@ TOGETHER = {
     ),
     "coefficients: 2,500, 100 variants": refused("coefficients", units, variants=100, levels=[250] * 10),
     "strata: 450, 250 levels": finishes(units, 100_000, strata=[450], levels=[250]),
+    "strata: 10,000, 25 covariates with gaps": finishes(
+        units, 100_000, strata=[10_000], covariates=25, gaps=True
+    ),
+    "strata: 190,000, 100 variants": finishes(units, 480_000, strata=[190_000], variants=100),
     "strata: 20,000, 250 levels": refused("strata", units, 100_000, strata=[20_000], levels=[250]),
     "cr2: 10,000 clusters, 85 levels": finishes(units, 40_000, clusters=10_000, levels=[85]),
     "cr2: 10,000 clusters, 115 levels": finishes(units, 40_000, clusters=10_000, levels=[115]),
-    "cr2: 10,000 clusters, 100 variants": finishes(units, 40_000, clusters=10_000, variants=100),
+    "cr2: 10,000 clusters, 50 variants": finishes(units, 40_000, clusters=10_000, variants=50),
     "cr2: 10,000 clusters, 250 levels": refused("cr1", units, 40_000, clusters=10_000, levels=[250]),
     "hc3: 20 covariates, 2 categories, 10 values": finishes(
         units, covariates=20, levels=[10] * 2, segments=[10], se_type="hc3", page=True
@@ -119,17 +124,18 @@ TOGETHER = {
     "hc3: 20,000 values, 3 covariates": finishes(
         units, 400_000, covariates=3, segments=[20_000], se_type="hc3"
     ),
-    "cr1: 60,000 combinations of levels": finishes(units, 200_000, clusters=50_000, levels=[175, 175]),
+    "cr1: 111,000 combinations of levels": finishes(units, 280_000, clusters=50_000, levels=[250, 250]),
     "cr1: 450,000 combinations of levels": refused(
         "combinations", units, 460_000, clusters=50_000, levels=[250] * 3
     ),
-    "sums: 25 covariates with gaps, 26,000 groups": finishes(
-        units, 100_000, covariates=25, gaps=True, levels=[115, 115]
+    "sums: 1,100 of one metric, 31,000 groups": finishes(
+        units, 200_000, covariates=23, gaps=True, levels=[124] * 2
     ),
-    "sums: 25 covariates with gaps, 400,000 groups": refused(
-        "sums", units, 400_000, covariates=25, gaps=True, levels=[250] * 3
+    "sums: 1,000 of one metric, 400,000 groups": refused(
+        "sums", units, 400_000, covariates=22, gaps=True, levels=[250] * 3
     ),
-    "sums: 200 metrics, 100,000 groups": finishes(units, 300_000, metrics=200, strata=[50_000]),
+    "sums: 490 metrics, 100,000 groups": finishes(units, 300_000, metrics=490, strata=[50_000]),
+    "sums: 4 such metrics": finishes(units, 200_000, metrics=4, covariates=23, gaps=True, levels=[105] * 2),
     "sums: 5,000 metrics, 100,000 groups": refused("sums", units, 300_000, metrics=5_000, strata=[50_000]),
     "sums: the same from a query": refused(
         "sums", units, 100_000, metrics=5_000, strata=[50_000], query=True
@@ -139,15 +145,19 @@ TOGETHER = {
     "results: 20,000 values, 5,000 metrics": refused(
         "rows", units, 200_000, metrics=5_000, segments=[20_000]
     ),
+    "results: 40,000 rows, stored": finishes(
+        units, 200_000, metrics=2, segments=[20_000], name="stress", output={"table": "results"}
+    ),
     "results: 100 variants, 1,000 metrics": finishes(units, variants=100, metrics=1_000, page=True),
     "quantile: 100 variants, 100 strata": finishes(units, 200_000, quantile=0.5, variants=100, strata=[100]),
     "quantile: 20,000 values": finishes(units, 1_000_000, quantile=0.5, segments=[20_000]),
     "quantile: 2,000 values, 100 variants": refused(
         "quantile", units, 4_000_000, quantile=0.5, covariates=0, variants=100, segments=[2_000]
     ),
+    "quantile: 50,000 strata": finishes(units, 600_000, quantile=0.5, strata=[49_900]),
     "quantile: 240,000 strata": refused("strata", units, 2_000_000, quantile=0.5, strata=[240_000]),
-    "splits: 100,000, 10 metrics": finishes(units, splits=100_000, metrics=10),
-    "splits: 100, 380 levels": finishes(units, splits=100, levels=[190] * 2),
+    "splits: 100,000, 3 metrics": finishes(units, splits=100_000, metrics=3),
+    "splits: 20, 380 levels": finishes(units, splits=20, levels=[190] * 2),
     "splits: 2,000, 2,500 levels": refused("A/A", units, splits=2_000, levels=[250] * 10),
 }
 CASES = ALONE | RAW | TOGETHER

@@ -9,7 +9,7 @@ import duckdb
 
 import cuped_sql as cs
 
-START = date(2026, 1, 1)
+START = date(2020, 1, 1)
 
 
 def day(number):
@@ -31,6 +31,12 @@ def _draw(salt, values):
 def _summary(results, page):
     rows = f"{len(results):,} rows"
     return f"{rows}, a page of {len(results.to_html()) / 1e6:.2f} MB" if page else rows
+
+
+def _stored(experiment, connection, **days):
+    cs.run(experiment, connection, **days)
+    [(count,)] = connection.execute("select count(*) from results").fetchall()
+    return f"{count:,} stored rows"
 
 
 def units(
@@ -78,6 +84,8 @@ def units(
     experiment = cs.Experiment.from_dict(spec | keys)
     if splits:
         return _summary(cs.aa_test(experiment, connection, splits=splits), page)
+    if experiment.output:
+        return _stored(experiment, connection)
     return _summary(cs.analyze(experiment, connection), page)
 
 
@@ -127,9 +135,7 @@ def events(
     if not backfill:
         return _summary(cs.analyze(cs.Experiment.from_dict(spec), connection, day(days + 13)), page=False)
     experiment = cs.Experiment.from_dict(spec | {"output": {"table": "results"}})
-    cs.run(experiment, connection, start=day(days), as_of=day(days + backfill - 1))
-    [(count,)] = connection.execute("select count(*) from results").fetchall()
-    return f"{count:,} rows"
+    return _stored(experiment, connection, start=day(days), as_of=day(days + backfill - 1))
 
 
 def spec_files(text="", files=1):

@@ -159,7 +159,7 @@ def may_overflow(
     if not (relation.sample and (plan.segments or plan.categories or plan.cluster or plan.strata)):
         return False
     most = min(limits.CELLS, (relation.rows or limits.CELLS) * (1 + len(plan.segments)))
-    return any(most * len(scan["sums"]) > limits.QUERY_SUMS for scan in _scans(warehouse, learnt))
+    return any(most * len(scan["sums"]) > sizes.most_fetched() for scan in _scans(warehouse, learnt))
 
 
 def read_cells(
@@ -189,6 +189,7 @@ def _run(
     """A scan that proves too wide for its groups is given up, and its metrics are read in narrower ones."""
     scans = _scans(warehouse, learnt)
     all_sums = sum(len(scan["sums"]) for scan in scans)
+    widest = max(len(each["sums"]) for scan in scans for each in scan["metrics"])
     # With the variant as the only key, a few rows are enough to see that there are too many.
     has_keys = plan.segments or plan.categories or plan.cluster or plan.strata or plan.period
     most_groups = limits.CELLS if has_keys else limits.VARIANTS + 2
@@ -196,13 +197,12 @@ def _run(
     while waiting:
         scan = waiting.pop()
         width, metrics = len(scan["sums"]), scan["metrics"]
-        sizes.check_held_sums(plan, groups, all_sums)
-        if len(metrics) > 1 and groups * width > min(SCAN_SUMS, limits.QUERY_SUMS):
+        sizes.check_sums(plan, groups, all_sums, widest)
+        if len(metrics) > 1 and groups * width > min(SCAN_SUMS, sizes.most_fetched()):
             for half in metrics[len(metrics) // 2 :], metrics[: len(metrics) // 2]:
                 waiting += _scans(warehouse, {each["metric"]: each["learnt"] for each in half})
             continue
-        sizes.check_query_sums(plan, metrics[0]["metric"].name, groups, width)
-        most = min(most_groups, limits.QUERY_SUMS // width)
+        most = min(most_groups, sizes.most_fetched() // width)
         sql = warehouse.dialect.cells_query(plan, scan, most + 1)
         rows = warehouse.rows(sql)
         if most < len(rows) <= most_groups:

@@ -8,7 +8,7 @@ from cuped_sql.moments.cells import Keys
 from cuped_sql.moments.plan import Plan
 
 LOOKUP_TARGET = 300_000  # constants that a statement lists, where its work can be spread over several
-FEWER_LEVELS = "fewer categories, or group their levels"
+FEWER_LEVELS = "fewer categories or levels"
 
 
 def _refusal(place: str, what: str, most: int, remedy: str) -> DataError:
@@ -28,24 +28,26 @@ def fewer_groups(plan: Plan) -> str:
 def check_results(plan: Plan, keys: Keys) -> None:
     metrics, fits, others = len(plan.metrics), len(keys.fits), len(keys.variants) - 1
     if (rows := metrics * fits * others) > limits.RESULT_ROWS:
-        factors = [counted(metrics, "metric"), counted(fits - 1, "segment value")]
-        what = f"{rows:,} result rows, for {', '.join(factors)} and {others + 1} variants,"
+        factors = f"{counted(metrics, 'metric')}, {fits - 1:,} segment values and {others + 1} variants"
+        what = f"{rows:,} result rows, for {factors},"
         remedy = "Group the values, or spread the metrics or segments over several specs"
         raise _refusal("segments", what, limits.RESULT_ROWS, remedy)
 
 
-def check_held_sums(plan: Plan, groups: int, sums: int) -> None:
-    if groups * sums > limits.HELD_SUMS:
-        what = f"{sums:,} sums x {groups:,} groups of {grouping(plan)}"
-        remedy = f"{fewer_groups(plan)}, or spread the metrics over several specs"
-        raise _refusal("metrics", what, limits.HELD_SUMS, remedy)
+def most_fetched() -> int:
+    """The groups x sums that one query may return."""
+    return limits.SUMS // limits.FETCHED_COST
 
 
-def check_query_sums(plan: Plan, metric: str, groups: int, sums: int) -> None:
-    if groups * sums > limits.QUERY_SUMS:
-        what = f"{sums:,} sums x {groups:,} groups of {grouping(plan)}"
-        remedy = f"{fewer_groups(plan)}, or fewer covariates"
-        raise _refusal(f"metrics.{metric}", what, limits.QUERY_SUMS, remedy)
+def check_sums(plan: Plan, groups: int, sums: int, widest: int) -> None:
+    """`widest` is the most sums that one metric has. Those have to be fetched at once."""
+    if groups * (sums + (limits.FETCHED_COST - 1) * widest) > limits.SUMS:
+        what = (
+            f"{groups:,} groups of {grouping(plan)} x {sums:,} sums, "
+            f"with the {widest:,} of the widest metric counted {limits.FETCHED_COST} times,"
+        )
+        remedy = f"{fewer_groups(plan)}, or fewer metrics or covariates"
+        raise _refusal("metrics", what, limits.SUMS, remedy)
 
 
 def check_split_counts(keys: Keys, periods: Sequence[Mapping[str, float]]) -> None:
@@ -68,7 +70,7 @@ def check_coefficients(metric: str, variants: int, coefficients: int) -> None:
 def check_strata(strata: int, coefficients: int) -> None:
     if strata * coefficients**2 > limits.STRATA_NUMBERS:
         what = f"{strata:,} strata x the square of {coefficients:,} coefficients"
-        raise _refusal("strata", what, limits.STRATA_NUMBERS, f"Use wider strata or {FEWER_LEVELS}")
+        raise _refusal("strata", what, limits.STRATA_NUMBERS, f"Use wider strata, or {FEWER_LEVELS}")
 
 
 def check_clusters(clusters: int, coefficients: int) -> None:
@@ -89,7 +91,9 @@ def check_lookup(metric: str, combinations: int, values: int) -> None:
     if values > limits.LOOKUP_VALUES:
         cells = f"{combinations:,} combinations of variant, strata and levels"
         what = f"{values:,} values in one statement, for {cells},"
-        raise _refusal(f"metrics.{metric}", what, limits.LOOKUP_VALUES, f"Use wider strata or {FEWER_LEVELS}")
+        raise _refusal(
+            f"metrics.{metric}", what, limits.LOOKUP_VALUES, f"Use wider strata, or {FEWER_LEVELS}"
+        )
 
 
 def check_quantile_fits(metric: str, fits: int) -> None:

@@ -79,7 +79,7 @@ class Table:
         return len(self.rows)
 
     def __iter__(self) -> Iterator[Row]:
-        return iter(self.to_dicts())
+        return map(dict, self.rows)
 
     def to_dicts(self) -> list[Row]:
         return [dict(row) for row in self.rows]

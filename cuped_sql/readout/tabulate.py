@@ -85,7 +85,8 @@ def tabulate(
     codes = {notes: ",".join({note.code: None for note in notes}) or None for notes in texts}
     row.notes = [texts[notes] for notes in row.row_notes]
     row.note_codes = [codes[notes] for notes in row.row_notes]
-    return plain_rows(row, len(row.notes)), row.row_notes
+    row_notes = row.row_notes
+    return plain_rows(row, len(row_notes)), row_notes
 
 
 def describe(row: rules.Columns, experiment: Experiment, look: Look, start: date | None) -> None:
@@ -111,13 +112,20 @@ def describe(row: rules.Columns, experiment: Experiment, look: Look, start: date
 
 
 def plain_rows(row: rules.Columns, count: int) -> list[Row]:
-    """An attribute that is no array or list holds the value of every row."""
-    columns = {name: _plain(getattr(row, name)) for name in COLUMNS}
+    """An attribute that is no array or list holds the value of every row.
+
+    It empties `row` as it goes, so that a large table is not held twice.
+    """
+    columns = {name: getattr(row, name) for name in COLUMNS}
+    vars(row).clear()
+    varying = {
+        name: values for name, values in columns.items() if isinstance(values, list) or np.ndim(values)
+    }
+    columns = {name: None if name in varying else _plain(values) for name, values in columns.items()}
     rows = [columns.copy() for _ in range(count)]
-    for name, values in columns.items():
-        if isinstance(values, list):
-            for each, value in zip(rows, values, strict=True):
-                each[name] = value
+    for name in list(varying):
+        for each, value in zip(rows, _plain(varying.pop(name)), strict=True):
+            each[name] = value
     return rows
 
 
@@ -125,6 +133,8 @@ def _plain(values: Any) -> Any:
     """As Python's own values, with None for NaN."""
     if not isinstance(values, np.ndarray):
         return None if values != values else values
+    if values.ndim and len(values) > 1 and (values == values[0]).all():  # the rows can share one object
+        return _plain(values[:1]) * len(values)
     has_nulls = values.dtype == float and not np.isfinite(values).all()
     return (np.where(np.isfinite(values), values, NULL) if has_nulls else values).tolist()
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any
 
+from cuped_sql.errors import within_memory
 from cuped_sql.readout.table import Row, Table
 from cuped_sql.report.text import one_line
 
@@ -17,11 +18,13 @@ NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
 FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
 
+@within_memory()
 def to_json(tables: Sequence[Table]) -> str:
     """One array of every table's rows, a row to a line."""
     return "[" + ",".join(f"\n{json.dumps(row, allow_nan=False)}" for row in _rows(tables)) + "\n]\n"
 
 
+@within_memory()
 def to_csv(tables: Sequence[Table]) -> str:
     """Every table's rows under one header. Text that would start a formula gets a leading apostrophe."""
     out = io.StringIO()
