@@ -87,7 +87,7 @@ def _abridged(queries: Sequence[str]) -> tuple[list[str], str]:
         if (room := room - len(text)) < 0:
             break
         shown.append(text)
-    omitted = counted(len(queries) - len(shown), "later statement")
+    omitted = counted(len(queries) - len(shown), "statement after these")
     return shown, f"Not shown: {omitted}. See results.sql in Python." if len(shown) < len(queries) else ""
 
 
