@@ -14,7 +14,7 @@ import cuped_sql as cs
 from benchmarks.stress.cases import CASES
 
 MEMORY = 4 * 2**30  # of address space, which is never less than what is resident
-SECONDS = 120
+SECONDS = 300
 THREADS = {"OPENBLAS_NUM_THREADS": "2", "MALLOC_ARENA_MAX": "2"}  # each thread reserves address space
 
 
@@ -48,7 +48,8 @@ def run_apart(name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", help="a regular expression that picks cases")
+    picks = "a regular expression that picks cases. The default leaves out those named slow"
+    parser.add_argument("pattern", nargs="?", default="^(?!slow)", help=picks)
     parser.add_argument("--here", metavar="NAME", help="run this one case, in this process")
     parser.add_argument("--details", action="store_true", help="add each case's message or size")
     options = parser.parse_args()

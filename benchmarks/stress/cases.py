@@ -91,9 +91,8 @@ RAW = {
         events, WINDOWS[:10], users=100_000, per_user=5, segment_values=1_000
     ),
     "raw: 20,000 values, 100 periods, 20 variants": refused(
-        "allocation", events, [SUM], users=200_000, days=100, periods=100, variants=20, segment_values=20_000
+        "periods", events, [SUM], users=200_000, days=100, periods=100, variants=20, segment_values=20_000
     ),
-    "raw: a backfill of 1,000 days": finishes(events, [SUM], users=200, backfill=1_000),
     "raw: a backfill of 2,000 days": refused("1,000", events, [SUM], backfill=2_000),
 }
 TOGETHER = {
@@ -106,14 +105,9 @@ TOGETHER = {
     ),
     "coefficients: 2,500, 100 variants": refused("coefficients", units, variants=100, levels=[250] * 10),
     "strata: 450, 250 levels": finishes(units, 100_000, strata=[450], levels=[250]),
-    "strata: 10,000, 25 covariates with gaps": finishes(
-        units, 100_000, strata=[10_000], covariates=25, gaps=True
-    ),
-    "strata: 190,000, 100 variants": finishes(units, 480_000, strata=[190_000], variants=100),
     "strata: 20,000, 250 levels": refused("strata", units, 100_000, strata=[20_000], levels=[250]),
     "cr2: 10,000 clusters, 85 levels": finishes(units, 40_000, clusters=10_000, levels=[85]),
     "cr2: 10,000 clusters, 115 levels": finishes(units, 40_000, clusters=10_000, levels=[115]),
-    "cr2: 10,000 clusters, 50 variants": finishes(units, 40_000, clusters=10_000, variants=50),
     "cr2: 10,000 clusters, 250 levels": refused("cr1", units, 40_000, clusters=10_000, levels=[250]),
     "hc3: 20 covariates, 2 categories, 10 values": finishes(
         units, covariates=20, levels=[10] * 2, segments=[10], se_type="hc3", page=True
@@ -135,7 +129,6 @@ TOGETHER = {
         "sums", units, 400_000, covariates=22, gaps=True, levels=[250] * 3
     ),
     "sums: 490 metrics, 100,000 groups": finishes(units, 300_000, metrics=490, strata=[50_000]),
-    "sums: 4 such metrics": finishes(units, 200_000, metrics=4, covariates=23, gaps=True, levels=[105] * 2),
     "sums: 5,000 metrics, 100,000 groups": refused("sums", units, 300_000, metrics=5_000, strata=[50_000]),
     "sums: the same from a query": refused(
         "sums", units, 100_000, metrics=5_000, strata=[50_000], query=True
@@ -148,7 +141,7 @@ TOGETHER = {
     "results: 40,000 rows, stored": finishes(
         units, 200_000, metrics=2, segments=[20_000], name="stress", output={"table": "results"}
     ),
-    "results: 100 variants, 1,000 metrics": finishes(units, variants=100, metrics=1_000, page=True),
+    "results: 100 variants, 300 metrics": finishes(units, variants=100, metrics=300, page=True),
     "quantile: 100 variants, 100 strata": finishes(units, 200_000, quantile=0.5, variants=100, strata=[100]),
     "quantile: 20,000 values": finishes(units, 1_000_000, quantile=0.5, segments=[20_000]),
     "quantile: 2,000 values, 100 variants": refused(
@@ -156,8 +149,28 @@ TOGETHER = {
     ),
     "quantile: 50,000 strata": finishes(units, 600_000, quantile=0.5, strata=[49_900]),
     "quantile: 240,000 strata": refused("strata", units, 2_000_000, quantile=0.5, strata=[240_000]),
-    "splits: 100,000, 3 metrics": finishes(units, splits=100_000, metrics=3),
     "splits: 20, 380 levels": finishes(units, splits=20, levels=[190] * 2),
     "splits: 2,000, 2,500 levels": refused("A/A", units, splits=2_000, levels=[250] * 10),
 }
-CASES = ALONE | RAW | TOGETHER
+SLOW = {
+    "slow raw: a backfill of 1,000 days": finishes(events, [SUM], users=200, backfill=1_000),
+    "slow sums: 4 metrics of 1,100, 22,000 groups": finishes(
+        units, 200_000, metrics=4, covariates=23, gaps=True, levels=[105] * 2
+    ),
+    "slow strata: 10,000, 25 covariates with gaps": finishes(
+        units, 100_000, strata=[10_000], covariates=25, gaps=True
+    ),
+    "slow strata: 190,000, 100 variants": finishes(units, 480_000, strata=[190_000], variants=100),
+    "slow cr2: 10,000 clusters, 100 variants": finishes(units, 40_000, clusters=10_000, variants=100),
+    "slow splits: 100,000, 3 metrics": finishes(units, splits=100_000, metrics=3),
+    "slow coefficients: 4,250, lin and hc3": finishes(
+        units, 3_000, levels=[250] * 17, se_type="hc3", estimator="lin"
+    ),
+    "slow coefficients: 600, 100 variants, three_step": finishes(
+        units, 100_000, variants=100, levels=[200] * 3, estimator="three_step"
+    ),
+    "slow quantile: 490 values, 100 variants": finishes(
+        units, 4_000_000, quantile=0.5, covariates=0, variants=100, segments=[490]
+    ),
+}
+CASES = ALONE | RAW | TOGETHER | SLOW

@@ -23,8 +23,8 @@ def solved(
 ) -> rules.Columns:
     """Every batch's columns, end to end and in the order of the results."""
     order = {name: index for index, name in enumerate(experiment.metrics)}
-    # Each variant has strata weights of its own against control, so it gets a fit of its own.
-    by_pairs = measured.cells[0].keys.is_stratified
+    # A variant gets a fit of its own where it has its own strata weights against control, or its own slopes.
+    by_pairs = measured.cells[0].keys.is_stratified or experiment.estimator == "three_step"
     pairs = [[variants[0], other] for other in variants[1:]]
     means, parts = [cells for cells in measured.cells if not cells.metric.quantile], []
     for group in pairs if by_pairs else [list(variants)]:

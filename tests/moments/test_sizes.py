@@ -155,7 +155,7 @@ def test_an_aa_test_is_refused_in_its_own_words(duck, monkeypatch):
     assert_says(refused.value, "metrics.y.covariates", "A/A", "fewer categories")
 
 
-@pytest.mark.parametrize("call", [cs.analyze, cs.aa_test, lambda *given: cs.power(*given, mde=0.1)])
+@pytest.mark.parametrize("call", [cs.analyze, cs.aa_test, lambda *given: cs.power(*given, rel_effect=0.1)])
 def test_numpy_running_out_of_memory_is_an_error_of_ours(duck, monkeypatch, call):
     monkeypatch.setattr("cuped_sql.stats.fit.whiten", lambda *_: np.empty(2**59))
     with pytest.raises(cs.DataError, match=r"ran out of memory\. Use fewer"):
