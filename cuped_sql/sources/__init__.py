@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import date, datetime
 from typing import Any
 
-from cuped_sql.errors import SpecError
+from cuped_sql.errors import SpecError, within_memory
 from cuped_sql.sources.base import Relation, Source
 from cuped_sql.sources.events import Events
 from cuped_sql.sources.file import File
@@ -41,6 +41,7 @@ def source_of(experiment: Experiment, as_of: date | str | None) -> Source[Any]:
 def opened(source: Source[Any], connection: Any) -> Iterator[tuple[Warehouse, Relation]]:
     """The source's units, inside one read-only snapshot."""
     with (
+        within_memory(),
         connect(connection) as warehouse,
         warehouse.reading(),
         source.open(warehouse) as relation,

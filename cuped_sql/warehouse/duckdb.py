@@ -11,7 +11,7 @@ from uuid import uuid4
 
 import duckdb
 
-from cuped_sql.errors import RejectedError, TransientError, WarehouseError
+from cuped_sql.errors import SMALLER_JOB, RejectedError, TransientError, WarehouseError
 from cuped_sql.warehouse.base import Kind, Warehouse
 from cuped_sql.warehouse.render import Dialect
 
@@ -105,6 +105,8 @@ class Duck(Warehouse):
         if isinstance(error, duckdb.TransactionException) and CONFLICT_TEXT in str(error).lower():
             return TransientError(str(error))
         message = str(error).partition("\n\nLINE ")[0]
+        if isinstance(error, duckdb.OutOfMemoryException):
+            return WarehouseError(f"DuckDB ran out of memory. {SMALLER_JOB}\n{message}")
         return (RejectedError if isinstance(error, REJECTED) else WarehouseError)(message)
 
 

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -160,6 +161,14 @@ def test_numpy_running_out_of_memory_is_an_error_of_ours(duck, monkeypatch, call
     monkeypatch.setattr("cuped_sql.stats.fit.whiten", lambda *_: np.empty(2**59))
     with pytest.raises(cs.DataError, match=r"ran out of memory\. Use fewer"):
         call(experiment(shop_table(duck)), duck.connection)
+
+
+def test_duckdb_running_out_of_memory_gives_the_remedy():
+    query = "select i % 2 as variant, i as x, hash(i) % 9 as y from range(20000000) as numbers (i)"
+    asked = experiment({"query": query}, control=0, strata=["x"])
+    connection = duckdb.connect(config={"memory_limit": "20MB", "temp_directory": ""})
+    with connection, pytest.raises(cs.WarehouseError, match=r"DuckDB ran out of memory\. Use fewer"):
+        cs.analyze(asked, connection)
 
 
 def test_results_keep_only_the_titles_of_queries_past_the_limit(duck, monkeypatch):
