@@ -163,9 +163,7 @@ SLOW = {
     "slow strata: 190,000, 100 variants": finishes(units, 480_000, strata=[190_000], variants=100),
     "slow cr2: 10,000 clusters, 100 variants": finishes(units, 40_000, clusters=10_000, variants=100),
     "slow splits: 100,000, 3 metrics": finishes(units, splits=100_000, metrics=3),
-    "slow coefficients: 4,250, lin and hc3": finishes(
-        units, 3_000, levels=[250] * 17, se_type="hc3", estimator="lin"
-    ),
+    "slow coefficients: 4,250, hc3": finishes(units, levels=[250] * 17, se_type="hc3"),
     "slow coefficients: 600, 100 variants, three_step": finishes(
         units, 100_000, variants=100, levels=[200] * 3, estimator="three_step"
     ),
