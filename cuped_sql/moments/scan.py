@@ -79,12 +79,13 @@ def _survey(warehouse: Warehouse, plan: Plan, relation: Relation) -> tuple[set[C
     A key with too many values there is refused.
     """
     keys = [column for _, column, _, _ in guards.limited_keys(plan)]
-    if relation.sample == relation.sql and len(keys) == 1:  # too many variants show soon enough in the scan
+    is_cheap_to_scan = relation.sample == relation.sql or relation.unique
+    if is_cheap_to_scan and len(keys) == 1:  # too many variants show soon enough in the scan
         keys = []
     covariates = _distinct(column for metric in plan.metrics for column in metric.covariates)
     covariates = covariates[: warehouse.dialect.record["max_columns"]]
     known = {column for column in covariates if column.label.lower() in relation.complete}
-    if not relation.sample or not (keys or covariates):
+    if not relation.sample or not (keys or len(covariates) > len(known)):
         # An engine that is never sampled is a remote one, where a second scan costs more than the cubes.
         return known, bool(relation.sample or warehouse.dialect.record["sample"])
     [[ratio, *counts]] = warehouse.rows(warehouse.dialect.survey_query(relation.sample, keys, covariates))

@@ -1,9 +1,10 @@
 """An experiment as of each of many days, from one pass over its events. See macros/events/days.sql."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 from functools import cache, partial
 from typing import Any
 
@@ -28,6 +29,7 @@ class Days:
         raw, _ = self.surveyor.assignments(self.bound)
         self.last = last_day(raw)
         _, self.assigned = self.surveyor.assignments(self.bound, by_day=(first_day(raw), self.last))
+        self.assigned["hours"] = macros.by_hour(self.assigned["by_hour"])
         if source.prepared:
             self.raw = source.prepared().raw
         else:
@@ -41,13 +43,11 @@ class Days:
 
         self.has_every_total: bool = dialect.is_all_daily(self.raw)
         select = dialect.days_select(self.raw, min(max(first, self.assigned["first"]), self.last), self.last)
-        self.table = temporary.create(temporary.name("days"), "each unit's totals, day by day", select)
+        self.table = temporary.create("days", select)
         self.raw["kept_totals"] = dialect.daily_columns(self.raw)
         if self.raw["carried"]:
             select = dialect.carried_select(self.raw, dialect.cutoff_day(self.raw))
-            self.raw["kept_carried"] = temporary.create(
-                temporary.name("carried"), "the units' columns", select
-            )
+            self.raw["kept_carried"] = temporary.create("carried", select)
 
     def on(self, day: date) -> Events:
         plain = replace(self.source, as_of=day, prepared=None)
@@ -90,10 +90,21 @@ def _assigned_by(assigned: Assigned, day: date) -> Assigned:
     """What the survey of the assignments would find as of an earlier day."""
     rows = [row for row in assigned["by_hour"] if row[DAY] is None or row[DAY] <= day]
     return assigned | {
-        "by_hour": rows,
+        "hours": _hours_until(assigned["hours"], day),
         "no_variant": sum(int(row[UNASSIGNED]) for row in rows),
         "latest": max(row[DAY] for row in rows if row[0]),
         "last": day,
+    }
+
+
+def _hours_until(hours: dict[str, list[Any]], day: date) -> dict[str, list[Any]]:
+    """The first part of what _by_hour gives."""
+    count = bisect_right(hours["starts"], day, key=datetime.date)
+    return {
+        "starts": hours["starts"][:count],
+        "days": [at for at in hours["days"] if at < count],
+        "total": hours["total"][: count + 1],
+        "variants": [running[: count + 1] for running in hours["variants"]],
     }
 
 

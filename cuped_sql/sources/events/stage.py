@@ -21,7 +21,7 @@ MANY = 5
 LEAST_REDUCTION = 2.5
 LEAST_REDUCTION_FOR_FEW = 10
 """The events that a row must stand for, or the experiments would be quicker on the table itself."""
-SAMPLE_ROWS = 20_000
+SAMPLE_ROWS = 5_000
 """With fewer in a sample, the table is so small that either way is quick."""
 GRID_TIMES = 24 * 60
 """A table whose times repeat, and are no more than these in a day, may hold dates or buckets."""
@@ -152,9 +152,7 @@ def _build(
 ) -> list[Raw]:
     """Gives each reader's `raw`, turned to the stage."""
     dialect, raws = temporary.warehouse.dialect, [reader.raw for reader in readers]
-    firsts = temporary.create(
-        temporary.name("firsts"), "each experiment's units", dialect.stage_firsts_select(raws)
-    )
+    firsts = temporary.create("firsts", dialect.stage_firsts_select(raws))
     keys = [macros.stageable_keys(raw) for raw in raws]
     tables = []
     for key, is_gridded in grids.items():
@@ -164,10 +162,10 @@ def _build(
         ]
         if any(raw["events"] for raw in own):
             table = dialect.stage_table(own, key) | _days_held(own, key, is_gridded)
-            table |= {"name": temporary.name("stage"), "is_gridded": is_gridded, "is_stored": bool(stored)}
+            table |= {"is_gridded": is_gridded, "is_stored": bool(stored)}
             if not is_gridded:
                 select = dialect.stage_cuts_select(raws[0], table, firsts)
-                table["cuts"] = temporary.create(temporary.name("cuts"), "where windows cut a day", select)
+                table["cuts"] = temporary.create("cuts", select)
             tables.append(table)
     if stored:
         names = [reader.source.experiment.name for reader in readers]
@@ -175,7 +173,7 @@ def _build(
     else:
         for table in tables:
             select = dialect.stage_select(raws[0], table, [(table["first"], table["last"])])
-            temporary.create(table["name"], "events by unit and day", select)
+            table["name"] = temporary.create("stage", select)
     return [
         dialect.staged_reader(
             raw, first_day(raw), number, firsts, [table for table in tables if table["key"] in its]

@@ -99,9 +99,8 @@ def refresh(
         }
         builds = _stage_from_stored(temporary, state, raw, table, stored) if stored else None
         if builds is None:
-            table["name"] = temporary.name("stage")
             select = dialect.stage_select(raw, table, [(table["first"], table["last"])])
-            temporary.create(table["name"], "events by unit and day", select)
+            table["name"] = temporary.create("stage", select)
         kept += builds or []
     # Only now are rows changed, since making a temporary table may commit.
     expiry = max(table["last"] for table in tables) - EXPIRY
@@ -127,7 +126,7 @@ def _stage_from_stored(
     unchanged = [stored[each] for each in present if each in stored]
     builds = [build for build, _ in unchanged]
     select = dialect.refreshed_stage_select(raw, table, changed, state, builds)
-    temporary.create(table["name"], "events by unit and day, for the days that changed", select)
+    table["name"] = temporary.create("stage", select)
     [[found]] = warehouse.rows(dialect.count_stored_rows_query(table))
     return builds if found == sum(rows for _, rows in unchanged) else None
 

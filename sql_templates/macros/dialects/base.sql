@@ -71,6 +71,7 @@
 
   {#- Aggregates and hashes.
       sum_where          the sum of {0} over the rows where {1}
+      count_where        the rows where {0}. With none it is 0 or NULL
       cube               a number's cube. Where that would be an error, it is NaN if large and NULL if small
       shares_regr_state  the regr_ aggregates of one pair of columns cost no more than one of them
       hash               a whole number that is never negative, to split units at random
@@ -82,6 +83,7 @@
       group_window       a window over the rows with equal keys {0} -#}
   {% do base.update({
     'sum_where': 'sum(case when {1} then {0} end)',
+    'count_where': 'count(case when {0} then 1 end)',
     'cube': 'cast({0} as double precision) * {0} * {0}',
     'shares_regr_state': false,
     'quantile': 'percentile_cont({1}) within group (order by {0})',
@@ -132,6 +134,8 @@
       series                 a table whose column i runs from {0} to {1}, where that plans faster than VALUES
       json_rows              rows from one JSON constant, which parses faster than VALUES
       materialized, inlined  hints that a CTE is computed once, or wherever it is used
+      unique_hint            follows `select`, where column {0} has no value twice
+      sums_by_span           a unit's events are summed faster by span of time first, and then by window
       step_hint              the hint for each step of the solve
       joined_often_hint      for a CTE that is joined often: Postgres has no statistics or parallel scan for a stored one
       optimization_fence     ends a select whose columns must not be computed again wherever they are used
@@ -147,7 +151,9 @@
     'json_rows': none,
     'materialized': '',
     'inlined': '',
+    'sums_by_span': false,
     'step_hint': '',
+    'unique_hint': '',
     'joined_often_hint': '',
     'optimization_fence': '',
     'no_jit': none,
@@ -165,7 +171,7 @@
       create_stage        opens a statement that keeps a select in the temporary table {0}
       bills_by_scan       a stage is worth building even where it saves no time
       drop_stage          drops that table, where the end of the transaction may not
-      analyze             gathers the statistics of the temporary table {0}
+      analyze             by the kind of a temporary table {0}, statements that tell the planner about it
       ddl_commits         a statement that alters a table cannot be rolled back
       lock                statements that take the lock named {0} until the transaction ends
       writers_take_turns  a writer sees all the work of those before it -#}
@@ -184,7 +190,7 @@
     'create_stage': none,
     'bills_by_scan': false,
     'drop_stage': none,
-    'analyze': none,
+    'analyze': {},
     'begin': 'begin',
     'ping': 'select 1',
     'ddl_commits': false,

@@ -8,6 +8,7 @@
     'text': "case when typeof({0}) in ('DOUBLE', 'FLOAT') then regexp_replace(cast({0} as varchar), '[.]0$', '')"
             ~ ' else cast({0} as varchar) end',
     'sum_where': 'sum({0} * cast({1} as double))',
+    'count_where': 'sum(cast(cast({0} as boolean) as double))',
     'group_window': 'over (order by {0} range between current row and current row)',
     'small_integer': 'cast({0} as integer)',
     'quantile': 'quantile_cont({0}, {1})',
@@ -28,6 +29,7 @@
     'create_temporary': 'create temporary table {0} as',
     'create_stage': 'create temporary table {0} as',
     'drop_stage': 'drop table if exists {0}',
+    'sums_by_span': true,
     'joined_often_hint': 'materialized ',
     'no_progress_bar': 'set enable_progress_bar = false',
     'integer_bitmap': {'word': '{0} >> 6', 'count': 'bit_count(bit_or(1::ubigint << ({0} & 63)::ubigint))'},

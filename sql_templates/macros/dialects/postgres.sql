@@ -6,6 +6,7 @@
     A snapshot dates from a transaction's first select, so the lock is awaited in the transaction before.
     Chaining the two keeps a pooler on one session, and the lock then ends with the second.
     `timeout` takes milliseconds, and never lifts a lower limit that the role has.
+    Without unique_hint, the planner hashes a whole stage in place of one experiment's units.
     A bare number in VALUES is a numeric, which would be converted again for every row that it is joined to.
     With a seed of 0, row_hash would be the same for a float 0 and NULL. -#}
 {% macro postgres__cuped_dialect(base) %}
@@ -38,12 +39,19 @@
     'row_text': 'cast({0} as text)',
     'joined_often_hint': 'not materialized ',
     'large_joins': ['set local enable_nestloop = off', 'set local jit = off'],
-    'analyze': 'analyze {0}',
+    'analyze': {
+      'firsts': 'create index on {0} (reader); analyze {0} (reader, unit_id)',
+      'cuts': 'analyze {0} (unit_id, on_day)',
+      'stage': 'analyze {0} (unit_id, on_day, happened_at)',
+      'days': 'analyze {0} (unit_id, on_day, next_day)',
+      'carried': 'analyze {0} (cuped_unit_id, cuped_rank)',
+    },
     'json_rows': '(select array(select json_array_elements_text(j)) from json_array_elements({0}) as j offset 0)',
     'row_hash': '(hashint4extended(0, hash_record_extended(row({0}), 7)) & 9223372036854775807)',
     'hash': '(hashtextextended(cast({0} as text), 0) & 9223372036854775807)',
     'materialized': 'materialized ',
     'inlined': 'not materialized ',
+    'unique_hint': 'distinct on ({0}) ',
     'step_hint': 'materialized ',
     'optimization_fence': ' offset 0',
     'no_jit': 'set local jit = off',

@@ -7,9 +7,7 @@
 {#- The passes whose totals all add up. The others are made for each day, as a run as of that day makes them. -#}
 {% macro _daily_passes(raw, plan) %}
   {% set passes = [] %}
-  {% for pass in plan.passes if not cuped_sql._has_trigger(raw) %}
-    {% for total in pass.totals if not cuped_sql._adds_up(total) %}{% else %}{% do passes.append(pass) %}{% endfor %}
-  {% endfor %}
+  {% for pass in plan.passes if cuped_sql._all_add_up(pass.totals) and not cuped_sql._has_trigger(raw) %}{% do passes.append(pass) %}{% endfor %}
   {% do return(passes) %}
 {% endmacro %}
 
@@ -57,7 +55,8 @@ select
 {%- endmacro %}
 
 
-{#- What happened before `first`, or before a unit was enrolled, is taken together under the later of those days. -#}
+{#- What happened before `first`, or before a unit was enrolled, is taken together under the later of those days.
+    The rows are in order of day, so that an early day can skip most of them. -#}
 {% macro _days_select(d, raw, first, last) -%}
 {%- set raw = dict(raw, events=cuped_sql._one_entry_per_table(raw.events)) %}
 {%- set plan, columns, cutoff = cuped_sql._plan_totals(d, raw), cuped_sql._daily_columns(d, raw), cuped_sql._cutoff_day(d, raw) %}
@@ -78,16 +77,12 @@ cuped_changes as (
 {%- for pass in passes %}
   {%- set day = cuped_sql._day_of_compared(d, raw, pass.events.time, 'e.happened_at', first, last) %}
   {%- set opening, own = cuped_sql._opening_day(d, raw, cuped_sql._days_back(pass.totals)), {} %}
-  {%- for total in pass.totals %}
-    {%- do own.update({columns[pass.name ~ '.' ~ total.alias]: cuped_sql._aggregated(d, total, 'm.' ~ total.alias)}) %}
-  {%- endfor %}
+  {%- for total in pass.totals %}{% do own.update({columns[pass.name ~ '.' ~ total.alias]: total.alias}) %}{% endfor %}
   union all
-  select m.unit_id, m.on_day{% for name in totals %}, {{ d.double.format(own.get(name, 'null')) }}{% endfor %}
+  select unit_id, on_day{% for name in totals %}, {{ own.get(name) or d.double.format('null') }}{% endfor %}
   from (
-    {{ cuped_sql._matched_select(d, raw, pass.events, pass.totals, 'cuped_windows', opening, cutoff,
-      'greatest(' ~ day ~ ', ' ~ enrolled_on ~ ') as on_day') }}
+    {{ cuped_sql._spans_select(d, raw, pass.events, pass.totals, 'cuped_windows', opening, cutoff, 'greatest(' ~ day ~ ', ' ~ enrolled_on ~ ')') }}
   ) as m
-  group by m.unit_id, m.on_day
 {%- endfor %}
 ),
 cuped_so_far as (
@@ -111,6 +106,7 @@ from cuped_so_far as t
 join cuped_firsts as f on f.unit_id = t.unit_id
 left join cuped_switches as s on s.unit_id = t.unit_id
 where t.next_day is null or t.next_day > t.on_day
+order by t.on_day
 {%- endmacro %}
 
 

@@ -78,18 +78,23 @@ select
 {%- endmacro %}
 
 
-{#- For each value of `key`, the rows of these entries' table that meet each condition. -#}
-{% macro _counts_query(key, entries, conditions, rows) -%}
+{#- For each value of `key`, the rows of these entries' table that meet each condition. NULL stands for 0. -#}
+{% macro _counts_query(d, key, entries, conditions, rows) -%}
 -- cuped-sql: counting events by day
 select
   {{ key }} as cuped_day
 {%- for condition in conditions %}
   {%- set count = cuped_sql._staged_count(entries, condition) %},
-  {{ 'coalesce(sum(' ~ count ~ '), 0)' if count else 'count(case when ' ~ condition ~ ' then 1 end)' }} as cuped_count_{{ loop.index }}
+  {{ 'sum(' ~ count ~ ')' if count else cuped_sql._count_where(d, condition, condition) }} as cuped_count_{{ loop.index }}
 {%- endfor %}
 {{ rows }}
 group by 1
 {%- endmacro %}
+
+
+{% macro _count_where(d, condition, sql) %}
+  {% do return('count(*)' if condition == cuped_sql._all_of([]) else d.count_where.format(sql)) %}
+{% endmacro %}
 
 
 {#- If these entries read a stage, its column that counts the events which meet a condition. -#}
@@ -179,6 +184,21 @@ select
   count(case when meets_{{ loop.index }} = 1 and is_exact = 0 then assigned_id end) as loose_{{ loop.index }}
 {%- endfor %}
 from cuped_matches
+{%- endmacro %}
+
+
+{#- A row if an id in a random sample of `rows` differs from one of `assigned` only in its spelling. -#}
+{% macro _any_loose_match_query(d, raw, events, rows, assigned) -%}
+-- cuped-sql: could any id be misspelt?
+select 1 as found
+from (
+  select {{ cuped_sql._unit_key(d, raw, events.unit) }} as unit_id {{ rows }} and {{ events.unit.sql }} is not null
+  order by {{ d.row_hash.format(events.unit.sql ~ ', ' ~ events.time.sql) }}
+  limit {{ cuped_sql._sampled_id_rows() }}
+) as s
+join ({{ assigned }}) as a on {{ cuped_sql._loose_id(d, raw, 'a.unit_id') }} = {{ cuped_sql._loose_id(d, raw, 's.unit_id') }}
+where a.unit_id <> s.unit_id
+limit 1
 {%- endmacro %}
 
 

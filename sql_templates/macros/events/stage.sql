@@ -11,18 +11,6 @@
       first, last  the days that it holds
       is_stored    true if its rows carry a fingerprint, for state.sql -#}
 
-{#- Whether a total over all the rows can be made from totals over parts of them. -#}
-{% macro _adds_up(total) %}
-  {% do return(total.aggregate in ['sum', 'count', 'min', 'max'] and not total.after) %}
-{% endmacro %}
-
-
-{#- The aggregate that makes a total from those of its parts. -#}
-{% macro _of_parts(total) %}
-  {% do return(dict(total, aggregate='sum') if total.aggregate == 'count' else total) %}
-{% endmacro %}
-
-
 {#- Entries with the same key read the same rows in the same way. -#}
 {% macro _table_key(events) %}
   {% do return((events.source, events.unit.sql, events.time.sql, events.time.get('zone'))) %}
@@ -105,22 +93,22 @@
 
 
 {#- A reader with its entries turned to the stage. Each gains `staged`: its own `source`, `time` and `where`, the reader's
-    `first_day`, and by condition the column that counts its rows. A column gains `staged_totals`. -#}
+    `first_day`, the table of `firsts`, and by condition the column that counts its rows. A column gains `staged_totals`. -#}
 {% macro _staged_reader(d, raw, first_day, number, firsts, tables) %}
   {% set entries = [] %}
   {% for events in raw.events %}
     {% for table in tables if table.key == cuped_sql._table_key(events) %}
-      {% do entries.append(cuped_sql._staged_entry(d, raw, first_day, events, table)) %}
+      {% do entries.append(cuped_sql._staged_entry(d, raw, first_day, firsts, events, table)) %}
     {% else %}
       {% do entries.append(events) %}
     {% endfor %}
   {% endfor %}
-  {% set select = 'select unit_id, variant, assigned_at from ' ~ firsts ~ ' where reader = ' ~ number %}
+  {% set select = 'select ' ~ d.unique_hint.format('unit_id') ~ 'unit_id, variant, assigned_at from ' ~ firsts ~ ' where reader = ' ~ number %}
   {% do return(dict(raw, events=entries, kept_firsts=select)) %}
 {% endmacro %}
 
 
-{% macro _staged_entry(d, raw, first_day, events, table) %}
+{% macro _staged_entry(d, raw, first_day, firsts, events, table) %}
   {% set columns, counts = [], {} %}
   {% for column in events.columns %}
     {% set totals = {} %}
@@ -137,7 +125,7 @@
     {% do counts.update({condition: table.totals[cuped_sql._count_of(as_written[loop.index0])]}) %}
   {% endfor %}
   {% do return(dict(entry, staged={'source': events.source, 'time': events.time, 'where': events.where,
-    'first_day': first_day, 'counts': counts, 'is_gridded': table.is_gridded})) %}
+    'first_day': first_day, 'firsts': firsts, 'counts': counts, 'is_gridded': table.is_gridded})) %}
 {% endmacro %}
 
 
@@ -260,11 +248,6 @@ left join {{ table.cuts }} as c
 group by e.unit_id, e.on_day, {{ 'e.filters, ' if table.filters }}{{ 'e.happened_at' if table.is_gridded else
   'case when e.happened_at >= c.last_cut then c.last_cut when e.happened_at >= c.first_cut then e.happened_at end' }}
 {%- endmacro %}
-
-
-{% macro _count_where(d, condition, sql) %}
-  {% do return('count(*)' if condition == cuped_sql._all_of([]) else 'count(case when ' ~ sql ~ ' then 1 end)') %}
-{% endmacro %}
 
 
 {% macro _create_stage_statement(d, title, name, select) -%}

@@ -52,7 +52,7 @@
     the last of them as `counted_until`, so that all ask for the same counts, and may have checked the ids already. -#}
 {% macro _survey_events(d, raw, assigned, run, refuse, counted_until=none, checks_ids=true) %}
   {% do cuped_sql._check_start(d, raw, run, refuse) %}
-  {% set raw = cuped_sql._with_phases(d, raw, assigned.by_hour, run) %}
+  {% set raw = cuped_sql._with_phases(d, raw, assigned, run) %}
   {% set notes, stalled = cuped_sql._notes_on_the_units(raw, assigned), {} %}
   {% if raw.get('attributes') %}{% do notes.extend(cuped_sql._survey_attributes(d, raw, run, refuse)) %}{% endif %}
   {% for table in cuped_sql._one_entry_per_table(raw.events) %}

@@ -42,8 +42,9 @@
   {% set feeds, filters = cuped_sql._feeds_and_filters(entries) %}
   {% set conditions = cuped_sql._counted_conditions(entries) | unique(case_sensitive=true) | list %}
   {#- Where many surveys ask for the same counts, those of every day cost less than a few days for each. -#}
-  {% set every_day = (table.get('staged') or days.counted_until) and cuped_sql._counts_by_day(d, raw, table, entries, conditions, days, run) %}
-  {% set sampled = cuped_sql._on_sampled_days(every_day or cuped_sql._counts_of_sampled_days(d, raw, table, entries, conditions, days, run), days) %}
+  {% set counts = cuped_sql._counts_by_day(d, raw, table, entries, conditions, days.first, days, run)
+    if table.get('staged') or days.counted_until else cuped_sql._counts_of_sampled_days(d, raw, table, entries, conditions, days, run) %}
+  {% set sampled = cuped_sql._on_sampled_days(counts, days) %}
   {% set found = {'stalled': {}, 'notes': [], 'reaches_last_day': sampled[cuped_sql._all_of([])][-1] > 0} %}
   {% set few_rows, doubtful = 30, {} %}
   {% for name, feed in feeds.items() if sampled[feed][1:] | min < [few_rows, cuped_sql._lull_share() * sampled[feed] | max] | max %}
@@ -52,7 +53,8 @@
   {% set every_filter_matches = sampled.values() | map('max') | min > 0 %}
   {% if not doubtful and every_filter_matches %}{% do return(found) %}{% endif %}
 
-  {% set by_day, stalls = every_day or cuped_sql._counts_by_day(d, raw, table, entries, conditions, days, run), {} %}
+  {% set since = cuped_sql._first_counted_day(raw, days.first) %}
+  {% set by_day, stalls = cuped_sql._counts_by_day(d, raw, table, entries, conditions, since, days, run), {} %}
   {% for feed in doubtful.values() | unique(case_sensitive=true) %}
     {% set counts = cuped_sql._across_excluded_days(raw, by_day[feed], days.last) %}
     {% set stop = cuped_sql._stalled_on(counts, days.last) %}
@@ -112,7 +114,7 @@
     {% do whens.append(' when ' ~ tests[-1] ~ ' then ' ~ d.date.format(cuped_sql._literal(d, day))) %}
   {% endfor %}
   {% set rows = 'from ' ~ table.source ~ ' where ' ~ tests | join(' or ') %}
-  {% do return(cuped_sql._busy_days(run(cuped_sql._counts_query('case' ~ whens | join ~ ' end', entries, conditions, rows)), conditions)) %}
+  {% do return(cuped_sql._busy_days(run(cuped_sql._counts_query(d, 'case' ~ whens | join ~ ' end', entries, conditions, rows)), conditions)) %}
 {% endmacro %}
 
 
@@ -122,15 +124,15 @@
 {% endmacro %}
 
 
-{% macro _counts_by_day(d, raw, table, entries, conditions, days, run) %}
-  {% set since, until = cuped_sql._first_counted_day(raw, days.first), days.counted_until or days.last %}
+{% macro _counts_by_day(d, raw, table, entries, conditions, since, days, run) %}
+  {% set until = days.counted_until or days.last %}
   {% if table.get('staged') %}
     {% set day, rows = cuped_sql._date_of(d, raw, table.time) if table.time.get('midnight') else 'on_day', 'from ' ~ table.source %}
   {% else %}
     {% set day = cuped_sql._day_of_compared(d, raw, table.time, cuped_sql._comparable_time(d, raw, table.time), since, until) %}
     {% set rows = 'from ' ~ table.source ~ ' where ' ~ cuped_sql._within_days(d, raw, table.time, [(since, until)]) %}
   {% endif %}
-  {% set found = run(cuped_sql._counts_query(day, entries, conditions, rows)) %}
+  {% set found = run(cuped_sql._counts_query(d, day, entries, conditions, rows)) %}
   {% do return(cuped_sql._busy_days(found | selectattr(0, 'ge', since) | selectattr(0, 'le', days.last) | list, conditions)) %}
 {% endmacro %}
 

@@ -28,10 +28,15 @@
     backfill need make the check below for each experiment or day. -#}
 {% macro _has_loose_ids(d, raw, table, run) %}
   {% if not cuped_sql._can_be_misspelt(raw, table) %}{% do return(false) %}{% endif %}
-  {% set hash = d.row_hash.format(table.unit.sql ~ ', ' ~ table.time.sql) %}
-  {% set rows = cuped_sql._span_from(d, raw, table, cuped_sql._opening_day(d, raw), cuped_sql._cutoff_day(d, raw))
-    ~ ' and ' ~ table.unit.sql ~ ' is not null order by ' ~ hash %}
-  {% do return(run(cuped_sql._loose_matches_query(d, raw, table, [], [rows], cuped_sql._sampled_id_rows()))[0][1] is not none) %}
+  {% if table.get('staged') %}
+    {#- All the experiments ask this in the same words. -#}
+    {% set rows = 'from ' ~ table.source ~ ' where ' ~ cuped_sql._all_of([table.where]) %}
+    {% set assigned = 'select distinct unit_id from ' ~ table.staged.firsts %}
+  {% else %}
+    {% set rows = cuped_sql._span_from(d, raw, table, cuped_sql._opening_day(d, raw), cuped_sql._cutoff_day(d, raw)) %}
+    {% set assigned = cuped_sql._assigned_ids_select(d, raw) %}
+  {% endif %}
+  {% do return(run(cuped_sql._any_loose_match_query(d, raw, table, rows, assigned)) | length > 0) %}
 {% endmacro %}
 
 

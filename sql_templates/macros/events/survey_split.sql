@@ -25,17 +25,19 @@ limit {{ cuped_sql._most_counts() }}
 {%- endmacro %}
 
 
-{#- `raw` with `cuts` if the split changes. `logged` counts rows, which is cheap, but a unit may have one for each
+{#- `raw` with `cuts` if the split changes. `assigned` counts rows, which is cheap, but a unit may have one for each
     visit. So where the rows' split changes, the units are counted too, and they decide. -#}
-{% macro _with_phases(d, raw, logged, run) %}
-  {% if not cuped_sql._changes(cuped_sql._by_hour(logged), dispersion=1, refine=false) %}{% do return(raw) %}{% endif %}
+{% macro _with_phases(d, raw, assigned, run) %}
+  {% set logged = assigned.get('hours') or cuped_sql._by_hour(assigned.by_hour) %}
+  {% if not cuped_sql._changes(logged, dispersion=1, refine=false) %}{% do return(raw) %}{% endif %}
   {% set hours = cuped_sql._by_hour(run(cuped_sql._first_hours_query(d, raw))) %}
   {% set changes = cuped_sql._changes(hours, cuped_sql._dispersion(hours), refine=true) %}
   {#- A change may lie within the hour before it or the hour after, so each becomes a phase. #}
   {% set cuts = [] %}
   {% for change in changes %}
     {% for at in [change - 1, change, change + 1] if at < hours.starts | length and at not in hours.days %}
-      {% do cuts.append(hours.starts[at]) %}
+      {% set time = hours.starts[at] %}
+      {% do cuts.append('%s %02d:%02d' | format(time.date(), time.hour, time.minute // 15 * 15)) %}
     {% endfor %}
   {% endfor %}
   {% do return(dict(raw, cuts=cuts | unique | sort) if changes else raw) %}
@@ -44,7 +46,7 @@ limit {{ cuped_sql._most_counts() }}
 
 {#- From rows of (earliest local time, variant, count) to the hours that have any, in order:
 
-      starts    when each begins, as 2026-03-28 14:00. In some zones that is not on the hour
+      starts    the earliest time in each. In some zones an hour begins at a quarter past, or later
       days      the positions of the hours that begin a day
       total     the running count, from 0, before each hour and after the last
       variants  the same for each of the largest variants. Of two, one tells all -#}
@@ -57,7 +59,7 @@ limit {{ cuped_sql._most_counts() }}
     {% if hour.start is none or time.date() != hour.start.date() or time.hour != hour.start.hour %}
       {% if hour.start is none or time.date() != hour.start.date() %}{% do hours.days.append(counts | length) %}{% endif %}
       {% set hour.start = time %}
-      {% do hours.starts.append('%s %02d:%02d' | format(time.date(), time.hour, time.minute // 15 * 15)) %}
+      {% do hours.starts.append(time) %}
       {% do hours.total.append(hours.total[-1]) %}
       {% do counts.append({}) %}
     {% endif %}

@@ -164,59 +164,6 @@ select
 {% endmacro %}
 
 
-{#- The events that these units' totals need, each with its value for every total, under that total's alias.
-    `also` is one more column. -#}
-{% macro _matched_select(d, raw, events, totals, units, since, until, also=none) -%}
-{%- set inputs = {} %}
-{%- for total in totals %}{% do inputs.setdefault(total.input, 'input_' ~ (inputs | length + 1)) %}{% endfor %}
-{%- set instants = cuped_sql._instants_for(d, raw, events.time) %}
-{%- set time = instants.form.format('e.happened_at') if instants else 'e.happened_at' %}
-{%- set ordered = totals | sort(attribute='since') %}
-{%- set last = none if totals | rejectattr('closes') | list else (totals | sort(attribute='until'))[-1] -%}
-select
-      e.unit_id,
-      e.happened_at{{ ',\n      ' ~ also if also }}
-    {%- for total in totals %}
-      {%- set tests = ([] if total.opens == ordered[0].opens else [time ~ ' >= ' ~ total.opens])
-        + ([time ~ ' < ' ~ total.closes] if total.closes and total.closes != (last and last.closes) else []) %}
-      {%- set input = 'e.' ~ inputs[total.input] %},
-      {{ 'case when ' ~ tests | join(' and ') ~ ' then ' ~ input ~ ' end' if tests else input }} as {{ total.alias }}
-    {%- endfor %}
-    from (
-      {{ cuped_sql._events_select(d, raw, events, inputs, since, until) }}
-    ) as e
-    join {{ units }} as u on u.unit_id = e.unit_id
-    where {{ time }} >= {{ ordered[0].opens }}{{ ' and ' ~ time ~ ' < ' ~ last.closes if last }}
-    {%- if not totals | rejectattr('is_filtered') | list %}
-      and (e.{{ inputs.values() | join(' is not null or e.') }} is not null)
-    {%- endif %}
-{%- endmacro %}
-
-
-{#- NaN sorts above every number, so min alone would hide it. With `over` it is a window function. -#}
-{% macro _aggregated(d, total, value, over='') %}
-  {% set aggregates = {
-    'sum': 'sum({0}){1}', 'min': 'min({0}){1} + 0 * max({0}){1}', 'max': 'max({0}){1}',
-    'count': 'count({0})', 'count_distinct': 'count(distinct {0})', 'each': d.array_of,
-    'first': 'min(case when {0} is not null then m.happened_at end)',
-  } %}
-  {% do return(aggregates[total.aggregate].format(value, over)) %}
-{% endmacro %}
-
-
-{% macro _totals_select(d, totals, matched) -%}
-select
-    m.unit_id
-  {%- for total in totals %},
-    {{ cuped_sql._aggregated(d, total, 'm.' ~ total.alias) }} as {{ total.alias }}
-  {%- endfor %}
-  from (
-    {{ matched }}
-  ) as m
-  group by m.unit_id
-{%- endmacro %}
-
-
 {#- The plan, with its `ctes`. Its totals are columns of cuped_windows, or of the `joins`, which have a row for some units. -#}
 {% macro _full_totals(d, raw) %}
   {% set plan, cutoff, kept = cuped_sql._plan_totals(d, raw), cuped_sql._cutoff_day(d, raw), raw.get('kept_totals', {}) %}
@@ -225,8 +172,7 @@ select
     {% do joins.append(pass.name) %}
     {% if not pass.step %}
       {% set opening = cuped_sql._opening_day(d, raw, cuped_sql._days_back(pass.totals)) %}
-      {% set matched = cuped_sql._matched_select(d, raw, pass.events, pass.totals, 'cuped_windows', opening, cutoff) %}
-      {% do ctes.append(cuped_sql._cte(pass.name, cuped_sql._totals_select(d, pass.totals, matched))) %}
+      {% do ctes.append(cuped_sql._cte(pass.name, cuped_sql._totals_select(d, raw, pass.events, pass.totals, opening, cutoff))) %}
     {% endif %}
   {% endfor %}
   {% for places in plan.totals.values() %}
