@@ -1,6 +1,7 @@
 """Analyses of a table with one row per unit. Each generator yields (name, function that sets up a Job)."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import cuped_sql as cs
@@ -41,14 +42,15 @@ def agreeing(engine, rows, count, target):
 
 
 def main_job(engine, rows):
-    one, ten = (2, 3.5) if engine.name == "DuckDB" else (1.8, 2.5)
+    one, ten = (2, 3.5) if engine.name == "DuckDB" else (1.9, 2.7)
+    small, gappy = (3.5, 2.5) if engine.name == "DuckDB" else (3, 2)
     tea = partial(beside_tea, engine)
     yield f"{size(rows)}, 1 metric", lambda: agreeing(engine, rows, 1, one)
     yield f"{size(rows)}, 10 metrics", lambda: agreeing(engine, rows, 10, ten)
-    yield "10k, 1 metric", lambda: tea("units", 10_000, 1)
-    yield "10k, 10 metrics", lambda: tea("units", 10_000, 10, 3)
+    yield "10k, 1 metric", lambda: tea("units", 10_000, 1, 1.2)
+    yield "10k, 10 metrics", lambda: tea("units", 10_000, 10, small)
     yield f"{size(rows)}, 1 metric, 25% NULL covariates", lambda: tea("gappy", rows, 1)
-    yield f"{size(rows)}, 10 metrics, 25% NULL covariates", lambda: tea("gappy", rows, 10)
+    yield f"{size(rows)}, 10 metrics, 25% NULL covariates", lambda: tea("gappy", rows, 10, gappy)
     loop = partial(peers.tea_loop, segment="segment")
     yield (
         f"{size(rows)}, 10 metrics, 8 segment values",
@@ -96,7 +98,7 @@ def shapes(engine, rows):
     yield f"{size(rows // 20)}, 100 metrics", lambda: beside_tea(engine, "wide", rows // 20, 100)
     if engine.name == "DuckDB":
         yield f"{size(n)}, 10 metrics, Parquet", lambda: file("parquet", n)
-        yield f"{size(n // 5)}, 10 metrics, CSV", lambda: file("csv", n // 5)
+        yield f"{size(n // 5)}, 10 metrics, CSV", lambda: replace(file("csv", n // 5), target=1.2)
         yield f"{size(n)}, 10 metrics, pandas", lambda: frame("df")
         yield f"{size(n)}, 10 metrics, Polars", lambda: frame("pl")
 

@@ -89,7 +89,12 @@ def dbt(engine, rows):
         compile_it()
         sql = (folder / "target/compiled/timed/models/timed.sql").read_text()
         theirs = {"tea-tasting": peers.tea(engine.ibis.table(table), 10)}
-        return Job(lambda: engine.rows(sql), theirs, peers.floor(engine, table, 10))
+        return Job(
+            lambda: engine.rows(sql),
+            theirs,
+            peers.floor(engine, table, 10),
+            2 if engine.name == "DuckDB" else 1.2,
+        )
 
     def compiling():
         table = engine.table("wide", 1_000)

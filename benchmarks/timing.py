@@ -10,6 +10,8 @@ HEADER = """\
 | Job | cuped-sql, ms | Peer | Peer, ms | Speed-up | Target | Floor, ms |
 |---|--:|---|--:|--:|--:|--:|"""
 
+LONG_MS = 4_000
+
 
 @dataclass
 class Job:
@@ -24,7 +26,7 @@ class Job:
 
 
 def medians(calls, prepare, seconds):
-    """Milliseconds. The first round only warms up."""
+    """Milliseconds. The first round only warms up, unless it is so long that warmth is lost in it."""
     rounds, start = [], time.perf_counter()
     while len(rounds) < 2 or (time.perf_counter() - start < seconds and len(rounds) < 30):
         rounds.append([])
@@ -34,6 +36,8 @@ def medians(calls, prepare, seconds):
             begun = time.perf_counter()
             call()
             rounds[-1].append(1000 * (time.perf_counter() - begun))
+        if min(rounds[0]) > LONG_MS:
+            return rounds[0]
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
 

@@ -137,8 +137,10 @@ def jobs(engine, rows):
         yield f"{title}, {TEAM} experiments", job(many)
         yield f"{title}, {TEAM} experiments, by hand", job(by_hand)
         yield f"{title}, {TEAM} experiments, each release's default covariates", job(many, named=False)
-        yield f"{title}, {REFRESHES} refreshes of one experiment", job(refreshes, 1)
-        yield f"{title}, {REFRESHES} refreshes of {TEAM} experiments", job(refreshes, TEAM)
+        if shape == sessions.SHAPES[0]:
+            yield f"{title}, {REFRESHES} refreshes of one experiment", job(refreshes, 1)
+        if shape.events > 1:
+            yield f"{title}, {REFRESHES} refreshes of {TEAM} experiments", job(refreshes, TEAM)
     if engine.name == "Postgres":
         title = f"{TEAM} small experiments on 8 threads, {LATENCY * 1000:g} ms added to each statement"
         yield title, lambda: threads(engine, sessions.tables(engine, sessions.SHAPES[0], 100_000))

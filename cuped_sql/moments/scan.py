@@ -19,7 +19,7 @@ from cuped_sql.moments import guards, sizes
 from cuped_sql.moments.cells import KEY_COLUMNS, Cells, Keys
 from cuped_sql.moments.plan import Learnt, MetricPlan, Plan
 from cuped_sql.moments.sent import Sent
-from cuped_sql.sources.base import SMALL_ROWS, Relation
+from cuped_sql.sources.base import SAMPLE_ROWS, SMALL_ROWS, Relation
 from cuped_sql.sources.columns import Column
 from cuped_sql.stats import chunks
 from cuped_sql.stats.floor import EVEN, Floor, is_even
@@ -85,6 +85,8 @@ def _survey(warehouse: Warehouse, plan: Plan, relation: Relation) -> tuple[set[C
     covariates = _distinct(column for metric in plan.metrics for column in metric.covariates)
     covariates = covariates[: warehouse.dialect.record["max_columns"]]
     known = {column for column in covariates if column.label.lower() in relation.complete}
+    if relation.sample == relation.sql and (relation.rows or 0) <= SAMPLE_ROWS:
+        known = set(covariates)  # a second scan, if that is wrong, costs about what the sample would
     if not relation.sample or not (keys or len(covariates) > len(known)):
         # An engine that is never sampled is a remote one, where a second scan costs more than the cubes.
         return known, bool(relation.sample or warehouse.dialect.record["sample"])
@@ -141,7 +143,7 @@ def count_clusters(warehouse: Warehouse, plan: Plan) -> tuple[dict[str, int], in
     guards.check_ids("cluster", plan.cluster, sum(row[2] for row in rows))
     return (
         {row[0]: int(row[1]) for row in rows},
-        int(rows[0][3]) if rows else 0,
+        int(sum(row[3] for row in rows)),
         int(sum(row[4] for row in rows)),
     )
 

@@ -37,7 +37,8 @@ class Warehouse(ABC):
         """The seconds after which a statement is cancelled."""
         self.checked_tables: dict[tuple[str, Place], str] = {}
         """The SQL names of the job's tables that were found whole, so that each is looked at once."""
-        self._described: dict[str, list[tuple[str, Kind]]] | None = None
+        self._described: dict[str, list[tuple[str, Kind]]] = {}
+        self._remembers = False
         self._is_running = self._has_failed = False
         self._cancelling = threading.Lock()
 
@@ -47,20 +48,20 @@ class Warehouse(ABC):
 
     def columns(self, sql: str) -> list[tuple[str, Kind]]:
         """The names and kinds that a select gives. A failure leaves the transaction usable."""
-        if self._described is None:
-            return self._run(self._columns, sql)
+        if not self._remembers:
+            return self._describe(sql)
         if sql not in self._described:
-            self._described[sql] = self._run(self._columns, sql)
+            self._described[sql] = self._describe(sql)
         return self._described[sql]
 
     @contextmanager
     def remembering_columns(self) -> Iterator[None]:
-        """For a block in which many specs ask about the same tables."""
-        self._described = {}
+        """For the columns of a source's tables, which many specs of a run ask for and none changes."""
+        self._remembers = True
         try:
             yield
         finally:
-            self._described = None
+            self._remembers = False
 
     def reading(self) -> AbstractContextManager[None]:
         """Give the queries inside one snapshot where the engine can, and leave no trace afterwards.
@@ -90,6 +91,9 @@ class Warehouse(ABC):
     def frame(self, frame: object) -> AbstractContextManager[str]:
         """Make a data frame readable in place, and give its name."""
         raise SpecError(f"source: {self.dialect.name} cannot read a data frame. Leave out the connection.")
+
+    def _describe(self, sql: str) -> list[tuple[str, Kind]]:
+        return self._run(self._columns, sql)
 
     @abstractmethod
     def _cancel(self) -> None: ...

@@ -63,14 +63,14 @@ class Postgres(Warehouse):
             self._savepoint = None
             return super().rows(sql)
 
-    def columns(self, sql: str) -> list[tuple[str, Kind]]:
+    def _describe(self, sql: str) -> list[tuple[str, Kind]]:
         with nullcontext() if self._depth else self.reading():
             if not self._savepoint:
                 self._savepoint = "cuped_probe"
                 self._pending.append(self.dialect.record["savepoint"].format(self._savepoint))
             self._send_pending()
             try:
-                return super().columns(sql)
+                return super()._describe(sql)
             except WarehouseError:
                 self._pending.append(self.dialect.record["undo"].format(self._savepoint))
                 raise

@@ -48,7 +48,8 @@ class Events(Source[RawSource]):
         return _units(dialect, warehouse, raw, dialect.raw_units_query(raw))
 
     def bound(self, warehouse: Warehouse) -> Raw:
-        return bind(self.experiment, warehouse.dialect, warehouse, self.last_day)
+        with warehouse.remembering_columns():
+            return bind(self.experiment, warehouse.dialect, warehouse, self.last_day)
 
     def first_day(self, warehouse: Warehouse) -> date:
         """That of the first assignment."""
@@ -93,5 +94,5 @@ def _units(dialect: Dialect, warehouse: Warehouse | None, raw: Raw, select: str)
 
 def expect_large_joins(warehouse: Warehouse) -> None:
     """Tell the planner so, until this transaction or savepoint ends."""
-    for statement in warehouse.dialect.record["large_joins"]:
-        warehouse.rows(statement)
+    if statements := warehouse.dialect.record["large_joins"]:
+        warehouse.rows("; ".join(statements))

@@ -17,12 +17,11 @@ from cuped_sql.warehouse import Warehouse, macros
 from cuped_sql.warehouse.tables import ensure_table, lock_name
 
 MANY = 5
-"""Building a stage takes about as long as this many joins, so fewer experiments need a `state`."""
+"""Fewer experiments are quicker on the table itself, even if a `state` holds their stage."""
 LEAST_REDUCTION = 2.5
-LEAST_REDUCTION_FOR_FEW = 10
 """The events that a row must stand for, or the experiments would be quicker on the table itself."""
 SAMPLE_ROWS = 5_000
-"""With fewer in a sample, the table is so small that either way is quick."""
+"""With fewer in a sample, the table is so small that either way is quick, and `state` can be tried out."""
 GRID_TIMES = 24 * 60
 """A table whose times repeat, and are no more than these in a day, may hold dates or buckets."""
 
@@ -63,7 +62,7 @@ def groups(warehouse: Warehouse, sources: Sequence[Events], write: bool, full_re
         return []
     alike: dict[tuple[str | None, str, str], list[Reader]] = defaultdict(list)
     found = []
-    with warehouse.reading(), warehouse.remembering_columns():
+    with warehouse.reading():
         for source in sources:
             with suppress(SpecError):  # its own run will tell it
                 raw = source.bound(warehouse)
@@ -113,9 +112,8 @@ def _sample(warehouse: Warehouse, raws: Sequence[Raw], table: Table) -> Sample:
     events, daily_times, times, unit_times, unit_days = (int(count or 0) for count in counts)
     is_gridded = table["time"]["kind"] == "date" or (daily_times <= GRID_TIMES and 0 < 2 * times <= events)
     reduction = events / max(1, unit_times if is_gridded else unit_days)
-    saves_time = reduction >= (LEAST_REDUCTION if is_shared else LEAST_REDUCTION_FOR_FEW)
-    saves_money = is_shared and dialect.record["bills_by_scan"]
-    return Sample(saves_time or saves_money or events < SAMPLE_ROWS, is_gridded)
+    saves = is_shared and (reduction >= LEAST_REDUCTION or dialect.record["bills_by_scan"])
+    return Sample(saves or events < SAMPLE_ROWS, is_gridded)
 
 
 @contextmanager

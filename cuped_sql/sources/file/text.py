@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from cuped_sql import limits
 from cuped_sql.errors import DataError
-from cuped_sql.sources.base import SAMPLE_ROWS, Relation
+from cuped_sql.sources.base import Relation
 from cuped_sql.sources.columns import EACH_ROW
 from cuped_sql.sources.file.layout import PADDING, Layout, layouts
 from cuped_sql.sources.file.parts import ROW_COUNT, Part
@@ -22,6 +22,7 @@ from cuped_sql.warehouse import Dialect, Warehouse
 
 GAPS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "Null", "(null)", "[NULL]", "<NA>", "\\N")
 NUMBER_LIKE = re.compile(r"\d|^(true|false|[tfyn]|yes|no|on|off|nan|-?inf(inity)?)$", re.IGNORECASE)
+SAMPLE_ROWS = 5_000  # text is slow to read, and a sample is read on one thread
 COMMON_ROWS = 50  # of the first 1,000
 
 

@@ -141,6 +141,7 @@
       optimization_fence     ends a select whose columns must not be computed again wherever they are used
       no_jit                 keeps the engine from compiling a query for longer than it would run
       before_solve           a setting that the dbt macros send first
+      unestimated            a condition whose share of the rows the planner guesses, for a query that can send no setting
       large_joins            settings for raw tables: Postgres takes an experiment newer than its statistics for
                              one row, and would scan the events once per unit -#}
   {% do base.update({
@@ -158,6 +159,7 @@
     'optimization_fence': '',
     'no_jit': none,
     'before_solve': none,
+    'unestimated': '{0}',
     'large_joins': [],
   }) %}
 

@@ -38,6 +38,7 @@
     'text_order': '({0} collate "C")',
     'row_text': 'cast({0} as text)',
     'joined_often_hint': 'not materialized ',
+    'unestimated': 'coalesce({0}, false)',
     'large_joins': ['set local enable_nestloop = off', 'set local jit = off'],
     'analyze': {
       'firsts': 'create index on {0} (reader); analyze {0} (reader, unit_id)',

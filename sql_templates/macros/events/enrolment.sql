@@ -29,18 +29,22 @@
 {% endmacro %}
 
 
-{% macro _assignments_from(d, raw, cutoff) -%}
+{#- `filter` is the form that the conditions take in a query that no survey has just run for. -#}
+{% macro _assignments_from(d, raw, cutoff, filter='{0}') -%}
 {%- set log, start = raw.assignments, cuped_sql._start_day(d, raw) %}
 {%- if raw.get('first_day') -%}
 {{ cuped_sql._span_from(d, raw, log, start, cutoff) }}
     and {{ cuped_sql._is_id(d, raw.unit) }}
-{%- else -%}
-from {{ log.source }}{{ cuped_sql._dated_flag_join(log.time) }}
-  where ({{ cuped_sql._day_test(d, raw, log.time, '<', cutoff) }}
+{%- else %}
+{%- set conditions -%}
+  ({{ cuped_sql._day_test(d, raw, log.time, '<', cutoff) }}
     {{- ' and ' ~ cuped_sql._day_test(d, raw, log.time, '>=', start) if start }} or {{ log.time.sql }} is null)
   {%- if log.get('where') %}
     and {{ cuped_sql._enclose(log.where) }}
   {%- endif %}
+{%- endset -%}
+from {{ log.source }}{{ cuped_sql._dated_flag_join(log.time) }}
+  where {{ filter.format(conditions) }}
 {%- endif %}
 {%- endmacro %}
 
@@ -96,7 +100,7 @@ cuped_firsts as {{ d.inlined if raw.get('first_day') and not cuped_sql._has_trig
 
 
 {% macro _rows_with_a_variant(d, raw, cutoff) -%}
-{{ cuped_sql._assignments_from(d, raw, cutoff) }}{{ '\n    and ' ~ raw.variant.sql ~ ' is not null' if raw.get('variant') }}
+{{ cuped_sql._assignments_from(d, raw, cutoff, d.unestimated) }}{{ '\n    and ' ~ raw.variant.sql ~ ' is not null' if raw.get('variant') }}
 {%- endmacro %}
 
 

@@ -42,9 +42,6 @@
 {% macro _raw_units_query(d, raw) -%}
 {%- set raw = cuped_sql._with_dated_flags(raw) %}
 {%- set raw = dict(raw, events=cuped_sql._one_entry_per_table(raw.events)) -%}
-{%- if d.large_joins and not raw.get('first_day') -%}
--- Stale statistics can make this query very slow. In its transaction, first run: {{ d.large_joins | join(', then ') }}
-{% endif -%}
 {{ cuped_sql._units_select(d, raw, cuped_sql._full_totals(d, raw)) }}
 {%- endmacro %}
 

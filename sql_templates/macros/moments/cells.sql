@@ -1,9 +1,9 @@
-{#- The sums of cuped_rows per cell. Its columns are segment_index (0 for the overall cells),
+{#- The sums of `rows` per cell. Its columns are segment_index (0 for the overall cells),
     segment_value, variant, level_1..., cluster_id, switched, stratum, period, n_rows, the sums, and any `carried`.
 
     The rows are read once, grouped by every key together. Those groups are then added up per
     segment column, so that what comes back grows with the sum of the segments' values, not their product. -#}
-{% macro _cells_select(d, plan, scan, carried=[]) -%}
+{% macro _cells_select(d, plan, scan, carried=[], rows='cuped_rows') -%}
 {%- set keys = cuped_sql._key_columns(plan) %}
 {%- set labels = {'segment_index': '0', 'segment_value': "'all'", 'variant': d.text.format('variant')} %}
 {%- for column in plan.categories %}
@@ -20,8 +20,8 @@
   {%- for name in carried %},
     max({{ name }}) as {{ name }}
   {%- endfor %}
-  from cuped_rows
-  group by cuped_rows.{{ keys | join(', cuped_rows.') }}
+  from {{ rows }}
+  group by {{ rows }}.{{ keys | join(', ' ~ rows ~ '.') }}
 {%- endset %}
 {%- if plan.segments %}
   {%- set value %}case s.i

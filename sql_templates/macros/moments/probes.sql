@@ -73,28 +73,25 @@ from (
 {%- endmacro %}
 
 
-{#- Per variant: its clusters, its rows that have none, the clusters of all variants together, and their
+{#- Per variant: its clusters, its rows that have none, the clusters in which it is the first variant, and their
     combinations with a stratum. -#}
 {% macro _cluster_counts_query(d, plan, most) -%}
 -- cuped-sql: clusters per variant
 {%- set by_stratum = plan.strata | map(attribute='sql') | list %}
 with cuped_cells as (
-  select {{ plan.variant.sql }} as variant, {{ plan.cluster.sql }} as cluster_id,
+  select {{ plan.cluster.sql }} as cluster_id, {{ plan.variant.sql }} as variant,
   {%- for sql in by_stratum %} {{ sql }} as stratum_{{ loop.index }},{% endfor %} count(*) as n_rows
   from {{ plan.source }}
   where {{ plan.variant.sql }} is not null
   group by {{ range(1, 3 + by_stratum | length) | join(', ') }}
-),
-cuped_pairs as (
-  select variant, cluster_id, sum(n_rows) as n_rows, count(*) as n_cells from cuped_cells group by 1, 2
 )
 select
   {{ d.text.format('variant') }},
-  count(cluster_id),
+  count({{ 'distinct ' if by_stratum }}cluster_id),
   sum(case when cluster_id is null then n_rows else 0 end),
-  max(n_clusters),
-  sum(n_cells)
-from cuped_pairs cross join (select count(distinct cluster_id) as n_clusters from cuped_pairs) as total
+  count(case when place = 1 then cluster_id end),
+  count(*)
+from (select c.*, row_number() over (partition by cluster_id order by variant) as place from cuped_cells as c) as placed
 group by variant
 limit {{ most }}
 {%- endmacro %}

@@ -59,6 +59,14 @@ select * from ({{ cuped_sql._scan_moments(d, plan, scan, names) }}
 {% endmacro %}
 
 
+{#- Postgres sums in parallel only what is computed behind no fence, and that leaves no room for shifts or flush_tiny.
+    Its regr_ aggregates cannot underflow, so a metric with one value and one covariate may need neither. -#}
+{% macro _can_sum_plain_rows(d, scan) %}
+  {% for each in scan.metrics if each.metric.winsorize or each.inputs | length != 2 %}{% do return(false) %}{% endfor %}
+  {% do return(d.shares_regr_state) %}
+{% endmacro %}
+
+
 {% macro _scan_moments(d, plan, scan, names) -%}
 {#- Where a CTE may run twice, the shifts that were used travel with the sums. -#}
 {%- set carried = [] %}
@@ -88,9 +96,14 @@ select * from ({{ cuped_sql._scan_moments(d, plan, scan, names) }}
   {%- do picks.update({name: 'case m.i ' ~ branches | join(' ') ~ ' end' if branches else none}) %}
 {%- endfor -%}
 {{ cuped_sql._scan_header(scan) }}
-with {{ cuped_sql._measured_rows_ctes(d, plan, scan) }},
+{%- set has_plain_rows = cuped_sql._can_sum_plain_rows(d, scan) %}
+with {{ cuped_sql._measured_rows_ctes(d, plan, scan, has_plain_rows) }},
 cuped_cells as (
   {{ cuped_sql._cells_select(d, plan, scan, carried) }}
+{%- if has_plain_rows %}
+  union all
+  {{ cuped_sql._cells_select(d, plan, scan, carried, 'cuped_plain_rows') }}
+{%- endif %}
 )
 {%- if plan.unit %},
 cuped_units as (

@@ -106,8 +106,10 @@ cuped_rows as (
 
     Sums of squares lose their digits when a column lies far from 0, so such a column is shifted by
     one of its own values. The first rows tell which columns lie many times their own range from 0.
-    Only if a column is NULL in all of them is the rest of the source read for it. -#}
-{% macro _measured_rows_ctes(d, plan, scan) -%}
+    Only if a column is NULL in all of them is the rest of the source read for it.
+
+    With `has_plain_rows`, the rows are in cuped_plain_rows instead if no column needs a shift, or may be all but 0. -#}
+{% macro _measured_rows_ctes(d, plan, scan, has_plain_rows) -%}
 {%- set first_rows, ranges_from_0 = 1000, 10 %}
 {%- set inputs = scan.inputs.values() | list %}
 {%- set has_caps = inputs | selectattr('winsorize') | list %}
@@ -139,6 +141,9 @@ cuped_values as {{ d.inlined }}(
 {%- endset %}
 cuped_head as {{ d.materialized }}(
   select {{- shifts }}
+  {%- if has_plain_rows %},
+    {% for input in inputs %}coalesce(max(abs(v{{ input.at }})), 0) > 0{{ ' and ' if not loop.last }}{% endfor %} as has_sizes
+  {%- endif %}
   from (select * from cuped_values where variant is not null limit {{ first_rows }}) as first_rows
 ),
 cuped_rest as (
@@ -154,12 +159,28 @@ cuped_constants as {{ d.materialized }}(
   {%- endfor %}{{ ',\n    cuped_caps.*' if has_caps }}
   from cuped_head cross join cuped_rest{{ ' cross join cuped_caps' if has_caps }}
 ),
+{%- if has_plain_rows %}
+cuped_plain as {{ d.materialized }}(
+  select has_sizes{% for input in inputs %} and shift_{{ input.at }} = 0{% endfor %} as is_plain from cuped_constants cross join cuped_head
+),
+{%- endif %}
 cuped_rows as (
   select
     {{ keys }}{% for alias in of_caps %}, {{ alias }}{% endfor %}
   {%- for input in inputs %},
-    v{{ input.at }} - shift_{{ input.at }} as z{{ input.at }}{{ ', shift_' ~ input.at if not d.materialized }}
+    {%- set shift = 'shift_' ~ input.at %}
+    v{{ input.at }} - {{ '(select ' ~ shift ~ ' from cuped_constants)' if d.optimization_fence else shift }} as z{{ input.at }}
+    {{- ', ' ~ shift if not d.materialized }}
   {%- endfor %}
-  from cuped_values cross join cuped_constants{{ d.optimization_fence }}
+  {#- Postgres reads in parallel beside a subquery's value, but not beside a join to a CTE. #}
+  from cuped_values{{ ' cross join cuped_constants' if not d.optimization_fence }}
+  {{- ' where not (select is_plain from cuped_plain)' if has_plain_rows }}{{ d.optimization_fence }}
 )
+{%- if has_plain_rows %},
+cuped_plain_rows as (
+  select {{ keys }}{% for input in inputs %}, c{{ input.at }} as z{{ input.at }}{% endfor %}
+  from cuped_inputs
+  where (select is_plain from cuped_plain)
+)
+{%- endif %}
 {%- endmacro %}

@@ -41,3 +41,22 @@ def test_hourly_totals_are_read_as_buckets(engine):
     on_the_hour = buckets.experiment(engine, hours, assigned.assign(seen=assigned.seen.dt.floor("h")))
     [wanted] = cs.analyze(on_the_hour, engine.connection, buckets.AS_OF)
     assert row["estimate"] == pytest.approx(wanted["estimate"])
+
+
+def test_an_experiment_newer_than_the_statistics_is_not_taken_for_one_row(postgres):
+    tables = logs.load(postgres, logs.generate(units=2000))
+    assignments = tables["assignments"]
+    postgres.run(
+        f"alter table {assignments} set (autovacuum_enabled = false); analyze {', '.join(tables.values())}"
+    )
+    postgres.run(f"update {assignments} set experiment = 'new' where experiment = 'ours'")
+    source = {"assignments": {"table": assignments, "time": "assigned_at", "where": "experiment = 'new'"}}
+    [[[plan]]] = postgres.rows(f"explain (format json) {cs.to_sql(logs.spec(tables, source), 'postgres')}")
+
+    def estimates(node):
+        if node.get("Relation Name") == assignments:
+            yield node["Plan Rows"]
+        for child in node.get("Plans", ()):
+            yield from estimates(child)
+
+    assert min(estimates(plan["Plan"])) > 500
