@@ -109,6 +109,14 @@ TOGETHER = {
     "cr2: 10,000 clusters, 85 levels": finishes(units, 40_000, clusters=10_000, levels=[85]),
     "cr2: 10,000 clusters, 115 levels": finishes(units, 40_000, clusters=10_000, levels=[115]),
     "cr2: 10,000 clusters, 250 levels": refused("cr1", units, 40_000, clusters=10_000, levels=[250]),
+    "cr2: 8 clusters, 2,500 coefficients": finishes(units, clusters=8, levels=[250] * 10),
+    "cr2: 8 clusters, 4,000 coefficients": refused("cube", units, clusters=8, levels=[250] * 16),
+    "lin, hc3: 1,750 coefficients, 1,200 rows": finishes(
+        units, 1_200, levels=[250] * 7, estimator="lin", se_type="hc3"
+    ),
+    "lin, hc3: 4,250 coefficients, 3,000 rows": refused(
+        "only 3,000 rows", units, 3_000, levels=[250] * 17, estimator="lin", se_type="hc3"
+    ),
     "hc3: 20 covariates, 2 categories, 10 values": finishes(
         units, covariates=20, levels=[10] * 2, segments=[10], se_type="hc3", page=True
     ),

@@ -202,6 +202,7 @@ def _cost(shape: Shape, own_slopes: bool) -> Array:
     """Per fit, roughly the numbers in its largest array."""
     variants, keys, metric = len(shape.variants), shape.keys, shape.example.metric.name
     sizes.check_coefficients(metric, variants, shape.size)
+    sizes.check_rows(metric, int(np.bincount(keys.fit, keys.rows).min()), shape.size)
     cells = np.bincount(keys.fit)
     cost: Array = variants * shape.size * max(variants, shape.size) + cells * shape.summed**2
     if keys.is_stratified:
@@ -214,5 +215,7 @@ def _cost(shape: Shape, own_slopes: bool) -> Array:
     if keys.is_stratified:  # a cluster has a cell in each of its strata
         clusters = int(cells.max())
     sizes.check_clusters(clusters, columns)
+    in_fits, their_cells = (int(np.minimum(cells, most).sum()) for most in (clusters, clusters * variants))
+    sizes.check_cluster_steps(in_fits, their_cells, columns)
     cost += np.minimum(cells, clusters) * columns**2
     return cost

@@ -80,6 +80,21 @@ def check_clusters(clusters: int, coefficients: int) -> None:
         raise _refusal("se_type", what, limits.CR2_NUMBERS, remedy)
 
 
+def check_cluster_steps(clusters: int, cells: int, coefficients: int) -> None:
+    """A cell is a cluster's part of one variant. Decomposing a cluster costs about five cells' products."""
+    if (cells + 5 * clusters) * coefficients**3 > limits.CR2_STEPS:
+        what = f"{clusters:,} clusters in all fits, weighed by the cube of {coefficients:,} coefficients,"
+        remedy = "Use se_type: cr1 with analyze, which sums in the warehouse"
+        raise _refusal("se_type", what, limits.CR2_STEPS, remedy)
+
+
+def check_rows(metric: str, rows: int, coefficients: int) -> None:
+    """With too few rows, covariates are found to be confounded one at a time, and each takes a solve."""
+    if coefficients > max(rows, limits.THIN_COEFFICIENTS):
+        what = f"{coefficients:,} coefficients, in a fit with only {counted(rows, 'row')},"
+        raise _refusal(f"metrics.{metric}.covariates", what, limits.THIN_COEFFICIENTS, f"Use {FEWER_LEVELS}")
+
+
 def check_buckets(metric: str, buckets: int, coefficients: int) -> None:
     if buckets * coefficients**2 > limits.CR2_NUMBERS:
         what = f"an A/A test's {buckets:,} buckets x the square of {coefficients:,} coefficients"

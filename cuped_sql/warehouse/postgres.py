@@ -107,9 +107,11 @@ class Postgres(Warehouse):
                         self._pending += self._settings()
                         self._savepoint = None
                         yield
-                finally:
-                    if not self.connection.invalidated:
+                except BaseException:
+                    with suppress(WarehouseError):  # which would hide the cause
                         self._send_pending()
+                    raise
+                self._send_pending()
             else:
                 with self._transaction():
                     self._pending += [self.dialect.record[snapshot], *self._settings()]

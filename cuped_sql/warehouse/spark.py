@@ -43,9 +43,9 @@ class Spark(Warehouse):
 
     def writing(self, lock: str) -> AbstractContextManager[None]:
         raise SpecError(
-            "output and state need rows to be replaced atomically, and Spark has no transactions; "
+            "output needs rows to be replaced atomically, and Spark has no transactions; "
             "cuped-sql does not use Delta's or Iceberg's own replace. "
-            "Remove them from the spec, and store what --format json or results.to_arrow() gives."
+            "Remove it from the spec, and store what --format json or results.to_arrow() gives."
         )
 
     def _cancel(self) -> None:

@@ -171,6 +171,16 @@ def test_nothing_underflows(engine):
     assert rows[0]["statistic"] > 1e4
 
 
+def test_a_segment_of_tiny_values_does_not_underflow(engine):
+    y, x = np.random.default_rng(2).normal(size=(2, 60))
+    data = {"variant": ["control", "a"] * 30, "y": np.where(np.arange(60) < 50, y, 1e-200 * y), "x": x}
+    metrics, last = {"y": {"covariates": ["x"]}}, np.arange(60) // 50
+    rows = same_as_python(
+        engine, data | {"last": last}, metrics=metrics, segments=["last"], python=through_sql
+    )
+    assert [row["status"] == "ok" for row in rows] == [True, True, False]
+
+
 def test_notes_have_their_numbers(engine):
     y = np.random.default_rng(3).gamma(2, size=1300)
     data = {

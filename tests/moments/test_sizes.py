@@ -136,6 +136,13 @@ def test_splits_in_chunks_give_the_same_rates(monkeypatch, cluster):
         ("SUMS", 3000, {"metrics": MANY, "segments": ["store"]}, ["metrics", "store", "fewer segments"]),
         ("FIT_NUMBERS", 242, {"metrics": {"y": ADJUSTED}}, ["metrics.y.covariates", "9 coeff", "fewer"]),
         ("STRATA_NUMBERS", 215, {"strata": ["store"]}, ["24 strata", "wider strata"]),
+        ("CR2_STEPS", 1000, {"cluster": "store"}, ["se_type", "24 clusters", "cr1"]),
+        (
+            "THIN_COEFFICIENTS",
+            5,
+            {"metrics": {"y": ADJUSTED}, "segments": ["store"]},
+            ["only", "fewer categories"],
+        ),
         ("SPLIT_COUNTS", 74, {"segments": ["store"]}, ["segments", "25 values", "Group"]),
         ("LOOKUP_VALUES", 100, {"metrics": METRICS, "cluster": "store", "se_type": "cr1"}, ["metrics.y"]),
         ("LOOKUP_VALUES", 100, {"metrics": MEDIAN, "strata": ["store"]}, ["metrics.y", "wider strata"]),

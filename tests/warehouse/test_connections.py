@@ -278,3 +278,12 @@ def test_no_connection_is_left_behind(postgres):
     while postgres.rows(left) and time.monotonic() < deadline:
         time.sleep(0.02)
     assert postgres.rows(left) == []
+
+
+def test_a_transaction_that_the_caller_has_aborted_is_named_as_the_cause(postgres):
+    table = postgres.load(T)
+    with postgres.connection.connect() as connection:
+        with pytest.raises(sa.exc.DBAPIError):
+            connection.exec_driver_sql("select 1 / 0")
+        with pytest.raises(cs.WarehouseError, match="current transaction is aborted"):
+            cs.analyze(experiment(table), connection)

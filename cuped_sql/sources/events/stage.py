@@ -131,7 +131,8 @@ def staged(warehouse: Warehouse, group: Group, full_refresh: bool) -> Iterator[d
         readers, assigned = [], []
         for source, raw in group.readers:
             with suppress(DataError):  # its own run will tell it
-                raw, found = surveyor.assignments(raw)
+                raw, found = Surveyor(warehouse.dialect, warehouse.rows).assignments(raw)
+                found["hours"] = macros.by_hour(found.pop("by_hour"))  # a fifth of the memory
                 readers.append(Reader(source, raw))
                 assigned.append(found)
         raws = _build(temporary, readers, group.grids, stored, full_refresh) if readers else []

@@ -55,8 +55,9 @@
 
 
 {% macro _inner_bounds(join, totals) %}
-  {% set bounds = totals | map(attribute='opens') | list + totals | map(attribute='closes') | list %}
-  {% do return(bounds | reject('in', [none, join.first, join.last]) | unique(case_sensitive=true) | list) %}
+  {% set opening = totals | map(attribute='opens') | reject('eq', join.first) | list %}
+  {% set closing = totals | map(attribute='closes') | reject('in', [none, join.last]) | list %}
+  {% do return((opening + closing) | unique(case_sensitive=true) | list) %}
 {% endmacro %}
 
 

@@ -136,16 +136,19 @@ date_part('year', {{ date }}) * 10000 + date_part('month', {{ date }}) * 100 + d
   {% endfor %}
 
   {#- Where the regr_ functions of one pair share a running state, five sums cost about as much as one. They
-      skip a row if either side is NULL, so beside a covariate with NULLs the outcome is also paired with itself. -#}
+      skip a row if either side is NULL, so beside a covariate with NULLs the outcome is also paired with itself.
+      A mean whose square would underflow counts as 0. -#}
   {% set pairs = [[1, 2], [1, 1]] if nullable and size == 2 else complete[:complete | length // 2 * 2] | batch(2) %}
+  {% set squarable = 'case when abs({0}) < 1e-153 then 0 else {0} end' %}
   {% for i, j in pairs if d.shares_regr_state %}
-    {% set pair = ('(' ~ z[i] ~ ', ' ~ z[j] ~ ')', sums['count_' ~ j] if j in nullable else sums.n) %}
+    {% set pair, n = '(' ~ z[i] ~ ', ' ~ z[j] ~ ')', sums['count_' ~ j] if j in nullable else sums.n %}
+    {% set mean_i, mean_j = squarable.format('regr_avgy' ~ pair), squarable.format('regr_avgx' ~ pair) %}
     {% do sums.update({
-      'product_' ~ i ~ '_' ~ j: 'regr_sxy{0} + {1} * regr_avgy{0} * regr_avgx{0}'.format(*pair),
-      'sum_' ~ i: '{1} * regr_avgy{0}'.format(*pair),
-      'sum_' ~ j: '{1} * regr_avgx{0}'.format(*pair),
-      'product_' ~ i ~ '_' ~ i: 'regr_syy{0} + {1} * regr_avgy{0} * regr_avgy{0}'.format(*pair),
-      'product_' ~ j ~ '_' ~ j: 'regr_sxx{0} + {1} * regr_avgx{0} * regr_avgx{0}'.format(*pair),
+      'product_' ~ i ~ '_' ~ j: 'regr_sxy{} + {} * {} * {}'.format(pair, n, mean_i, mean_j),
+      'sum_' ~ i: n ~ ' * ' ~ mean_i,
+      'sum_' ~ j: n ~ ' * ' ~ mean_j,
+      'product_' ~ i ~ '_' ~ i: 'regr_syy{0} + {1} * {2} * {2}'.format(pair, n, mean_i),
+      'product_' ~ j ~ '_' ~ j: 'regr_sxx{0} + {1} * {2} * {2}'.format(pair, n, mean_j),
     }) %}
   {% endfor %}
   {% do return(sums) %}

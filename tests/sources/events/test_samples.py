@@ -38,10 +38,15 @@ def test_the_shop_finds_the_effect_that_it_was_generated_with(tmp_path):
         assert lifts[name][0] < 0 < lifts[name][1], name
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", ["duck", "postgres"])
-def test_a_state_table_of_format_1_is_taken_up(name, request):
+def test_a_state_table_of_each_format_is_taken_up(name, version, request):
     engine = request.getfixturevalue(name)
-    engine.run((ROOT / "fixtures/formats/state_v1.sql").read_text())
+    engine.run(
+        "; ".join(f"drop table if exists sample_{each}" for each in ("assignments", "orders", "state"))
+    )
+    for each in range(1, version + 1):
+        engine.run((ROOT / f"fixtures/formats/state_v{each}.sql").read_text())
     spec = raw("sample_assignments", "sample_orders", {"state": "sample_state"})
     [results] = cs.run(spec, engine.connection, as_of=date(2026, 3, 18)).results
     assert_row(*results, **AS_T)

@@ -3,6 +3,7 @@
 import pytest
 
 import cuped_sql as cs
+from tests.sources.events import logs
 from tests.sources.events import test_buckets as buckets
 from tests.sources.events.test_cases import AFTER, AS_OF, ASSIGNED, DAY, NOON, loaded
 from tests.sources.events.test_survey import SALES, with_ids
