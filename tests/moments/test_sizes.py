@@ -140,7 +140,7 @@ def test_splits_in_chunks_give_the_same_rates(monkeypatch, cluster):
         (
             "THIN_COEFFICIENTS",
             5,
-            {"metrics": {"y": ADJUSTED}, "segments": ["store"]},
+            {"metrics": {"y": ADJUSTED}, "segments": [{"sql": "user_id < 4"}]},
             ["only", "fewer categories"],
         ),
         ("SPLIT_COUNTS", 74, {"segments": ["store"]}, ["segments", "25 values", "Group"]),

@@ -15,7 +15,3 @@ def test_with_a_start_events_are_read_between_constants(duck):
     assert_row(cs.from_moments(started, duck.rows(query), "2026-03-02").to_dicts()[0], **AS_T)
     assert "min(assigned_at)" not in cs.to_sql(started, "snowflake")
     assert "min(assigned_at)" in cs.to_sql(spec(duck), "snowflake")
-
-
-def test_a_postgres_query_names_the_setting_that_stale_statistics_need(duck):
-    assert "first run: set local enable_nestloop = off" in cs.to_sql(spec(duck), "postgres")

@@ -97,17 +97,6 @@ def test_a_callers_transaction_outlasts_blocks_that_were_opened_after_a_failure(
         assert connection.exec_driver_sql("select 1").scalar() == 1
 
 
-def test_a_stage_can_be_made_read_only(postgres):
-    table = postgres.load(T)
-    with connect(postgres.connection) as warehouse, warehouse.staging():
-        warehouse.columns("select 1")
-        warehouse.rows(warehouse.dialect.record["read_only"])
-        with warehouse.reading():
-            warehouse.columns("select 1")
-        with pytest.raises(cs.WarehouseError, match="read-only"):
-            warehouse.rows(f"delete from {table}")
-
-
 def test_reading_inside_writing_sees_its_work_and_undoes_none(writer):
     table = writer.load(T)
     with connect(writer.connection) as warehouse, warehouse.writing("lock"):

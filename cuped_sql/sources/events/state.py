@@ -49,7 +49,7 @@ class State:
 
 
 def storable(warehouse: Warehouse, raw: Raw) -> Raw | None:
-    """With UUIDs as text. None for ids of any other type but integers and text, which text could part."""
+    """Turns UUIDs to text. None if ids are not integers, text or UUIDs: as text, equal ones could differ."""
     dialect, entries = warehouse.dialect, []
     for events in raw["events"]:
         unit = events["unit"]

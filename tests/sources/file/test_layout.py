@@ -304,9 +304,8 @@ def test_a_clean_file_is_read_in_full_once(tmp_path, caplog):
         results = cs.analyze(experiment(save(tmp_path, CSV), unit="row"))
     [scan] = results.sql
     assert scan.count("read_csv") == scan.count("auto_detect = false") == 1
-    assert (
-        sum("txid" not in line for line in caplog.messages) == 4
-    )  # the path, the layout, the head, the scan
+    queries = [line for line in caplog.messages if not line.endswith(("begin", "progress_bar = false"))]
+    assert len(queries) == 4  # the path, the layout, the head, the scan
 
 
 @pytest.mark.parametrize("delimiter", ["\t", ",", ";"])
