@@ -1,14 +1,18 @@
 """A team's daily work on the logs of sessions.py: backfills, many experiments, the refresh and threads."""
 
+import json
 import statistics
+import sys
+import tempfile
 import time
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 
 import sqlalchemy as sa
 
 import cuped_sql as cs
-from benchmarks import raw_tables, sessions
+from benchmarks import interfaces, raw_tables, sessions
 from benchmarks.analyses import size
 from benchmarks.released import released
 from benchmarks.sessions import LAST, START
@@ -125,6 +129,32 @@ def threads(engine, tables):
     return Job(ours(slow, specs, threads=8), {"one thread": ours(slow, specs)}, target=5)
 
 
+def command_line(engine, tables):
+    folder = Path(tempfile.mkdtemp(dir=engine.folder))
+    for each in team(tables):
+        (folder / f"{each['name']}.yml").write_text(json.dumps(each))
+    url, program = (
+        engine.url.render_as_string(hide_password=False),
+        Path(sys.executable).with_name("cuped-sql"),
+    )
+    run = interfaces.process(program, "run", folder, f"--url={url}", f"--as-of={LAST}")
+    return Job(run, floor=ours(engine.connection, team(tables)))
+
+
+def dbt_units(engine, tables):
+    """The compiled query, with the default covariates."""
+    keys = spec(tables, 1, named=False)
+    arguments = keys["source"] | {"unit": keys["unit"], "variant": keys["variant"], "as_of": str(LAST)}
+    folder, compile_it = interfaces.dbt_project(engine, f"{{{{ cuped_sql.units(**{arguments!r}) }}}}")
+    compile_it()
+    sql = (folder / "target/compiled/timed/models/timed.sql").read_text()
+
+    def build():
+        engine.rows(f"set jit = off; create temporary table built as {sql}; drop table built; reset jit")
+
+    return Job(build, floor=ours(engine.connection, [keys]))
+
+
 def jobs(engine, rows):
     for shape in sessions.SHAPES:
         events = rows * 2 if shape.events > 1 else rows // 2
@@ -141,6 +171,12 @@ def jobs(engine, rows):
             yield f"{title}, {REFRESHES} refreshes of one experiment", job(refreshes, 1)
         if shape.events > 1:
             yield f"{title}, {REFRESHES} refreshes of {TEAM} experiments", job(refreshes, TEAM)
-    if engine.name == "Postgres":
+    if engine.name == "Postgres":  # which other processes can reach
+        visits = partial(sessions.tables, engine, sessions.SHAPES[0], rows * 2)
+        yield (
+            f"visits, command line, {TEAM} experiments; the floor is Python",
+            lambda: command_line(engine, visits()),
+        )
+        yield "visits, dbt's `units`; the floor is our run in Python", lambda: dbt_units(engine, visits())
         title = f"{TEAM} small experiments on 8 threads, {LATENCY * 1000:g} ms added to each statement"
         yield title, lambda: threads(engine, sessions.tables(engine, sessions.SHAPES[0], 100_000))

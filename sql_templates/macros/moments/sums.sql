@@ -137,9 +137,9 @@ date_part('year', {{ date }}) * 10000 + date_part('month', {{ date }}) * 100 + d
 
   {#- Where the regr_ functions of one pair share a running state, five sums cost about as much as one. They
       skip a row if either side is NULL, so beside a covariate with NULLs the outcome is also paired with itself.
-      A mean whose square would underflow counts as 0. -#}
+      Adding 1e-144 and taking it away makes 0 of a mean whose square would underflow. -#}
   {% set pairs = [[1, 2], [1, 1]] if nullable and size == 2 else complete[:complete | length // 2 * 2] | batch(2) %}
-  {% set squarable = 'case when abs({0}) < 1e-153 then 0 else {0} end' %}
+  {% set squarable = '({0} + 1e-144 - 1e-144)' %}
   {% for i, j in pairs if d.shares_regr_state %}
     {% set pair, n = '(' ~ z[i] ~ ', ' ~ z[j] ~ ')', sums['count_' ~ j] if j in nullable else sums.n %}
     {% set mean_i, mean_j = squarable.format('regr_avgy' ~ pair), squarable.format('regr_avgx' ~ pair) %}
