@@ -33,9 +33,8 @@ class Days:
         if source.prepared:
             self.raw = source.prepared().raw
         else:
-            self.raw = self.surveyor.events(
-                self.surveyor.times(raw), self.assigned, counted_until=self.last
-            ).raw
+            timed = self.surveyor.times(raw)
+            self.raw = self.surveyor.events(timed, self.assigned, counted_until=self.last).raw
         self.raw.pop("cuts", None)
         self.reads_alike = self.ids_match = False
         tables = macros.one_entry_per_table(self.raw["events"])
@@ -59,10 +58,8 @@ class Days:
         with suppress(DataError):
             if self._reads_alike(raw):
                 raw["kept_firsts"] = self.warehouse.dialect.firsts_on(self.table, last_day(raw))
-                assigned, checks_ids = (
-                    _assigned_by(self.assigned, last_day(raw)),
-                    self.doubts_ids or not self.ids_match,
-                )
+                assigned = _assigned_by(self.assigned, last_day(raw))
+                checks_ids = self.doubts_ids or not self.ids_match
                 survey = self.surveyor.events(raw, assigned, counted_until=self.last, checks_ids=checks_ids)
                 self.ids_match = all(note.code != "no_matching_ids" for note in survey.notes)
                 return replace(survey, has_every_total=self.has_every_total)

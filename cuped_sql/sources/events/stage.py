@@ -66,9 +66,8 @@ def groups(warehouse: Warehouse, sources: Sequence[Events], write: bool, full_re
         for source in sources:
             with suppress(SpecError):  # its own run will tell it
                 raw = source.bound(warehouse)
-                if (
-                    macros.id_kind(raw) == "number"
-                ):  # in one table, a float's type would round the others' ids
+                # In one table of units, a float's type would round the others' ids.
+                if macros.id_kind(raw) == "number":
                     continue
                 stored = state.storable(warehouse, raw) if write and source.spec.state else None
                 raw = stored or raw
