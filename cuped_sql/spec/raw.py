@@ -159,9 +159,9 @@ class RawSource(Record):
     timezone: str = key(ZONE, "Decides where a day ends.", "UTC")
     state: str | None = key(
         TEXT,
-        "A table for per-unit totals, which turns on incremental refresh.",
+        "A table that keeps the events which many experiments share, reduced, between runs.",
         changes_estimate=False,
-        dbt_refuses="incremental refresh needs Python. Remove it, or use the command cuped-sql run.",
+        dbt_refuses="keeping events between runs needs Python. Remove it, or use the command cuped-sql run.",
     )
 
     def totals_in(self, column: ColumnSpec, prefix: str = "") -> list[str]:

@@ -6,11 +6,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cuped_sql.errors import DataError, SpecError
 from cuped_sql.sources.events import Events, expect_large_joins, state
 from cuped_sql.sources.events.binding import Raw
+from cuped_sql.sources.events.state import Table
 from cuped_sql.sources.events.survey import Assigned, Survey, Surveyor, first_day, last_day
 from cuped_sql.sources.events.temporary import Temporaries, temporaries
 from cuped_sql.warehouse import Warehouse, macros
@@ -26,7 +27,6 @@ GRID_TIMES = 24 * 60
 """A table whose times repeat, and are no more than these in a day, may hold dates or buckets."""
 
 Key = tuple[str | None, ...]
-Table = dict[str, Any]
 
 
 class Reader(NamedTuple):

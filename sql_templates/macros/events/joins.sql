@@ -1,20 +1,15 @@
 {#- The join of events to their units' windows, and its sums. A total is as _plan_totals gives it, and `units` is
     cuped_windows or a part of it. Events are read from the start of the day `since` to that of `until`. -#}
 
-{#- Whether a total over all the rows can be made from totals over parts of them. -#}
-{% macro _adds_up(total) %}
-  {% do return(total.aggregate in ['sum', 'count', 'min', 'max'] and not total.after) %}
-{% endmacro %}
-
-
 {#- The aggregate that makes a total from those of its parts. -#}
 {% macro _of_parts(total) %}
   {% do return(dict(total, aggregate='sum') if total.aggregate == 'count' else total) %}
 {% endmacro %}
 
 
+{#- Whether each of these totals over all the rows can be made from totals over parts of them. -#}
 {% macro _all_add_up(totals) %}
-  {% for total in totals if not cuped_sql._adds_up(total) %}{% do return(false) %}{% endfor %}
+  {% for total in totals if total.after or total.aggregate not in ['sum', 'count', 'min', 'max'] %}{% do return(false) %}{% endfor %}
   {% do return(true) %}
 {% endmacro %}
 

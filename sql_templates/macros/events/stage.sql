@@ -23,10 +23,8 @@
   {% set followed = cuped_sql._columns_of(raw) | map(attribute='after') | select | list %}
   {% for events in raw.events if not cuped_sql._has_trigger(raw) %}
     {% do keys.append(cuped_sql._table_key(events)) %}
-    {% for column in events.columns %}
-      {% for total in cuped_sql._totals_for(raw, column, column.name in followed).values() if not cuped_sql._adds_up(total) %}
-        {% do plain.append(keys[-1]) %}
-      {% endfor %}
+    {% for column in events.columns if not cuped_sql._all_add_up(cuped_sql._totals_for(raw, column, column.name in followed).values()) %}
+      {% do plain.append(keys[-1]) %}
     {% endfor %}
   {% endfor %}
   {% do return(keys | reject('in', plain) | unique(case_sensitive=true) | list) %}

@@ -107,7 +107,7 @@
     'enrol_until': day,
     'end': day,
     'timezone': {'type': 'string', 'minLength': 1, 'title': 'UTC, or a place such as America/New_York', 'format': 'time-zone', 'default': 'UTC'},
-    'state': {'type': 'string', 'minLength': 1, 'title': 'text', 'dbtRefuses': 'incremental refresh needs Python. Remove it, or use the command cuped-sql run.'},
+    'state': {'type': 'string', 'minLength': 1, 'title': 'text', 'dbtRefuses': 'keeping events between runs needs Python. Remove it, or use the command cuped-sql run.'},
   }, 'required': ['assignments', 'events', 'columns'], 'additionalProperties': False} %}
   {% do return({
     'text': text,

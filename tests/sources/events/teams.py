@@ -20,7 +20,6 @@ SOURCES = [
     {"start": "2026-03-03", "enrol_until": "2026-03-08", "switchers": "first", "post_days": 3},
     {"exclude_days": ["2026-03-05"], "post_days": 3, "unfinished": "include", "history_days": 4},
 ]
-ANY_ID = ("notes",)  # the text of a note may quote any one of several ids
 
 
 def reads_of(table, statements):
@@ -79,6 +78,6 @@ class Shop:
         found = cs.run(specs, self.engine.connection, as_of=as_of, **options).results
         for results in found:
             alone = cs.analyze(results.experiment, self.engine.connection, results.rows[0]["as_of"])
-            assert_same(results, alone, but=ANY_ID)
+            assert_same(results, alone, but=())
             assert not table or table in "".join(results.sql)
         return found
